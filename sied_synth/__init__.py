@@ -1,0 +1,5 @@
+"""Paired RAW training data for extreme darkness. `__init__.pyi` lists the public names."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""The Frame type, readers and writers, discovery and pairing, and the fixed ISP."""

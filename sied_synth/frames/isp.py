@@ -1,0 +1,107 @@
+"""The one fixed ISP: black, white balance, demosaic, colour matrix, sRGB curve.
+
+Nothing in it depends on the picture: there is no auto-exposure, tone curve or denoising.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sied_synth.compiled import Array, kernel
+from sied_synth.frames.cfa import MONO, Cfa, colour_index, tile_over, whole_tiles
+from sied_synth.frames.colour import matrix_or_identity, srgb_from_linear
+from sied_synth.frames.demosaic import demosaic
+from sied_synth.frames.frame import Frame
+
+_STRIP_ROWS = 96
+_STEPS = 16383
+_CURVE = np.rint(255 * srgb_from_linear(np.linspace(0, 1, _STEPS + 1))).astype(np.uint8)
+
+
+def render(frame: Frame, gain: float = 1.0) -> Array:
+    """(H, W, 3) uint8 sRGB, unrotated. `gain` multiplies the black-subtracted values."""
+    picture = np.empty((*frame.mosaic.shape, 3), np.uint8)
+    for rows, planes in camera_rgb_strips(frame, gain):
+        _develop(planes, _matrix(frame), _CURVE, picture[rows])
+    return picture
+
+
+def render_binned(frame: Frame, gain: float = 1.0, tiles: int = 1) -> Array:
+    """As `render`, with a pixel for each square of `tiles` x `tiles` CFA tiles."""
+    planes = _bin_colours(_balanced(frame, gain), frame.cfa, tiles)
+    picture = np.empty((*planes.shape[1:], 3), np.uint8)
+    _develop(planes, _matrix(frame), _CURVE, picture)
+    return picture
+
+
+def preview(frame: Frame, gain: float = 1.0, width: int = 480) -> Array:
+    """A small picture, at least `width` wide where the frame allows."""
+    return render_binned(frame, gain, max(1, frame.size[0] // frame.period // width))
+
+
+def camera_rgb_strips(frame: Frame, gain: float = 1.0) -> Iterator[tuple[slice, Array]]:
+    """White-balanced camera RGB with white at 1, as rows and their (3, rows, W) values."""
+    balanced = _balanced(frame, gain)
+    for top in range(0, len(balanced), _STRIP_ROWS):
+        bottom = min(top + _STRIP_ROWS, len(balanced))
+        yield slice(top, bottom), demosaic(balanced, frame.cfa, top, bottom)
+
+
+def upright(picture: Array, orientation: int, undo: bool = False) -> Array:
+    """Turn an unrotated picture as its Exif orientation says, or with `undo` turn it back."""
+    if undo:
+        orientation = {6: 8, 8: 6}.get(orientation, orientation)
+    if orientation > 4:
+        picture = picture.swapaxes(0, 1)
+    axes = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
+    return np.ascontiguousarray(np.flip(picture, axes))
+
+
+def _matrix(frame: Frame) -> Array:
+    return matrix_or_identity(frame.color_matrix).astype(np.float32)
+
+
+def _balanced(frame: Frame, gain: float) -> Array:
+    """(H, W) float32, clipped at white so that highlights stay neutral, but not at black."""
+    black = np.zeros((frame.period,) * 2) if frame.black_dn is None else frame.black_dn
+    balance = np.array(frame.white_balance or (1.0, 1.0, 1.0))[colour_index(frame.cfa)]
+    scale = gain * balance / (frame.white_dn - black.mean())
+    shape = frame.period, frame.size[0]
+    out = np.empty(frame.mosaic.shape, np.float32)
+    for phase, (low, factor) in enumerate(
+        zip(tile_over(black, shape), tile_over(scale, shape), strict=True)
+    ):
+        rows = out[phase :: frame.period]
+        np.subtract(frame.mosaic[phase :: frame.period], low.astype(np.float32), out=rows)
+        rows *= factor.astype(np.float32)
+    return np.minimum(out, 1, out=out)
+
+
+def _bin_colours(mosaic: Array, cfa: Cfa, tiles: int) -> Array:
+    """(3, h, w): each colour's mean over squares of CFA tiles."""
+    period, index = len(cfa), colour_index(cfa)
+    cells = whole_tiles(mosaic, period)
+    planes = np.zeros((3, cells.shape[0], cells.shape[2]), np.float32)
+    for (y, x), colour in np.ndenumerate(index):
+        planes[colour] += cells[:, y, :, x] / np.float32((index == colour).sum())
+    if cfa == MONO:
+        planes[:] = planes[1]
+    if tiles == 1:
+        return planes
+    tiles = min(tiles, *planes.shape[1:])
+    return np.stack([whole_tiles(plane, tiles).mean(axis=1).mean(axis=2) for plane in planes])
+
+
+@kernel
+def _develop(planes: Array, matrix: Array, curve: Array, picture: Array) -> None:
+    steps = np.empty(planes.shape[2], np.uint16)
+    top = np.float32(_STEPS)
+    for y in range(planes.shape[1]):
+        red, green, blue = planes[0, y], planes[1, y], planes[2, y]
+        for colour in range(3):
+            r, g, b = matrix[colour, 0] * top, matrix[colour, 1] * top, matrix[colour, 2] * top
+            for x in range(len(steps)):
+                value = r * red[x] + g * green[x] + b * blue[x] + np.float32(0.5)
+                steps[x] = np.int32(min(max(value, np.float32(0)), top))
+            for x in range(len(steps)):
+                picture[y, x, colour] = curve[steps[x]]

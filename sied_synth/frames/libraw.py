@@ -1,0 +1,108 @@
+"""Camera RAW files: pixels and colour from LibRaw, and from exifread the tags that it misses."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import exifread
+import numpy as np
+import rawpy
+
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import MONO
+from sied_synth.frames.colour import XYZ_FROM_SRGB, as_balance, as_matrix
+from sied_synth.frames.frame import Matrix, check_size
+
+# exifread warns of each container that it doesn't know, and LibRaw serves those.
+logging.getLogger("exifread").setLevel(logging.CRITICAL)
+
+_PLACE = re.compile(r"sied-synth crop at (\d+),(\d+) of (\d+)x(\d+)")
+_ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
+
+
+def read_libraw(path: Path) -> dict[str, Any]:
+    """The Frame fields that a RAW file states."""
+    try:
+        with path.open("rb") as file, rawpy.RawPy() as raw:
+            raw.open_buffer(file)
+            check_size(raw.sizes.raw_width, raw.sizes.raw_height, path)
+            raw.unpack()
+            fields = _pixels(raw, path)
+            other = raw.other
+    except rawpy.LibRawFileUnsupportedError as error:
+        raise InputError(
+            f"{path} is unsupported: LibRaw can't open it. It is damaged, or its format or "
+            "compression is unknown; if so, convert it to a lossless DNG."
+        ) from error
+    except rawpy.LibRawError as error:
+        raise InputError(f"{path} is truncated or corrupt ({type(error).__name__}).") from error
+    tags = _exif(path)
+    iso = other.iso_speed or _number(tags, "ISOSpeedRatings", 0)
+    fields |= {
+        "iso": round(iso) or None,
+        "exposure_s": _number(tags, "ExposureTime", other.shutter_speed) or None,
+        "f_number": _number(tags, "FNumber", other.aperture) or None,
+    }
+    make, model = (str(tags.get(f"Image {key}", "")).strip() for key in ("Make", "Model"))
+    fields["camera"] = model if model.lower().startswith(make.lower()) else f"{make} {model}"
+    if place := _PLACE.fullmatch(str(tags.get("Image ImageDescription", ""))):
+        x, y, width, height = map(int, place.groups())
+        fields |= {"origin": (x, y), "cropped_from": (width, height)}
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _pixels(raw: rawpy.RawPy, path: Path) -> dict[str, Any]:
+    if raw.raw_type != rawpy.RawType.Flat:
+        raise InputError(f"{path} holds no mosaic: it is demosaiced. Use the camera's RAW file.")
+    black = np.array(raw.black_level_per_channel, float)
+    fields: dict[str, Any] = {
+        "mosaic": raw.raw_image_visible.copy(),  # LibRaw frees its buffer on closing
+        "white_dn": raw.white_level,
+        "orientation": _ORIENTATION_OF_FLIP[raw.sizes.flip % 8],
+    }
+    if raw.num_colors == 1:
+        return fields | {"cfa": MONO, "black_dn": black[:1].reshape(1, 1)}
+    letters, pattern = raw.color_desc.decode(), raw.raw_pattern
+    if pattern is None or set(letters) != set("RGB") or len(pattern) > 8:
+        raise InputError(f"{path} is unsupported: its {letters} filters are no RGB mosaic.")
+    # The pattern starts at the sensor's corner, and the visible area may start in another phase.
+    top, left, tile = raw.sizes.top_margin, raw.sizes.left_margin, range(len(pattern))
+    index = np.array([[raw.raw_color(top + y, left + x) for x in tile] for y in tile])
+    red, green, blue = raw.camera_whitebalance[:3]
+    # Equal multipliers are a placeholder: every sensor is most sensitive to green.
+    balanced = min(red, green, blue) > 0 and not red == green == blue
+    return fields | {
+        "cfa": tuple("".join(letters[colour] for colour in row) for row in index),
+        "black_dn": black[index],
+        "white_balance": as_balance(red, green, blue) if balanced else None,
+        "color_matrix": _color_matrix(raw),
+    }
+
+
+def _color_matrix(raw: rawpy.RawPy) -> Matrix | None:
+    """The file's own matrix, or else the one in LibRaw's table of cameras."""
+    if abs(np.linalg.det(raw.color_matrix[:, :3])) > 1e-6:
+        return as_matrix(raw.color_matrix[:, :3])
+    if abs(np.linalg.det(raw.rgb_xyz_matrix[:3])) > 1e-6:
+        from_srgb = raw.rgb_xyz_matrix[:3] @ XYZ_FROM_SRGB
+        return as_matrix(np.linalg.inv(from_srgb / from_srgb.sum(axis=1, keepdims=True)))
+    return None
+
+
+def _exif(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        try:
+            return dict(exifread.process_file(file, details=False, extract_thumbnail=False))
+        except Exception:  # LibRaw has read the file, and its values stand
+            return {}
+
+
+def _number(tags: dict[str, Any], name: str, otherwise: float) -> float:
+    """A tag's value. A stated 0 means unknown, where LibRaw would fall back to 1 s and f/1."""
+    tag = tags.get(f"EXIF {name}") or tags.get(f"Image {name}")
+    try:
+        value = float(tag.values[0]) if tag else otherwise
+    except (IndexError, TypeError, ValueError, ZeroDivisionError):
+        return 0.0
+    return float(f"{value:.6g}") if 0 < value < 1e8 else 0.0

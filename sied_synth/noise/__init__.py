@@ -1,0 +1,1 @@
+"""The Profile type, the noise model and its numba kernels."""

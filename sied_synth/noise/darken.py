@@ -1,0 +1,249 @@
+"""Darkening a frame so that it has the mean and noise of a real capture at the lower level."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+from numpy import float32
+from scipy.special import beta
+
+from sied_synth.compiled import Array
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import shift_tile, tile_over
+from sied_synth.frames.frame import Frame
+from sied_synth.frames.scenes import Split
+from sied_synth.noise.kernel import POOLED_PIXELS, Dark, Light, Plane, add_noise, plane
+from sied_synth.noise.profile import NoiseModel, Profile
+from sied_synth.noise.sensor import Sensor, sensor_at, sensor_of
+
+
+def darken(
+    frame: Frame,
+    profile: Profile,
+    scale: float,
+    iso: int | None = None,
+    seed: int = 0,
+    threads: int = 1,
+    noise: NoiseModel = "calibrated",
+    split: Split | None = None,
+) -> Frame:
+    """The frame as the camera would have taken it in less light.
+
+    `scale` is the bracket of the paper's Eq. 1: it multiplies black-subtracted DN, whatever the
+    ISO. `iso` defaults to the frame's. `split` keeps to the darks set aside for "train" or "test".
+    Raises InputError where the frame is too dim or noisy for the result to be physically right.
+    """
+    if not 0 <= scale < math.inf or seed < 0 or threads < 1:
+        raise InputError(
+            f"scale={scale}, seed={seed}, threads={threads}: expected a finite scale and a seed "
+            "of 0 or more, and at least one thread."
+        )
+    if noise not in get_args(NoiseModel) or split not in (*get_args(Split), None):
+        raise InputError(
+            f"noise={noise!r}, split={split!r}: expected one of {get_args(NoiseModel)}, "
+            f"and one of {get_args(Split)} or None."
+        )
+    source = Source(frame, sensor_of(profile, frame))
+    target = sensor_at(profile, frame.need_iso() if iso is None else iso)
+    if scale > (most := source.max_scale(target)) * (1 + 1e-9):
+        raise InputError(
+            f"{frame.name} at ISO {frame.iso} can't be scaled by {scale:g} for ISO {target.iso}: "
+            f"it would be noisier than a real capture. Use a scale up to {most:.3g}, or a "
+            "brighter source."
+        )
+    return Darkener(source, target, noise, split).run(scale, seed, threads)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A frame to darken, with the sensor that took it."""
+
+    frame: Frame
+    sensor: Sensor
+    clean: bool = False
+    """True for a picture that has no noise or fixed pattern of this sensor."""
+
+    @cached_property
+    def expo_dn(self) -> float:
+        return self.sensor.expo_dn(self.frame)
+
+    @property
+    def expo_e(self) -> float:
+        return self.expo_dn / self.sensor.gain_dn_per_e
+
+    def thinned(self, tiles: int) -> "Source":
+        return replace(self, frame=self.frame.thin(tiles))
+
+    def max_scale(self, target: Sensor) -> float:
+        """The largest scale at which this source's own noise fits inside the target's."""
+        if self.clean:
+            return math.inf
+        own, per_dn = self.sensor, target.gain_dn_per_e / self.sensor.gain_dn_per_e
+        read, room = own.read_variance_dn2, target.read_variance_dn2
+        if not own.served:
+            # Its noise is a guess, so stay where three times as much would not matter.
+            return min(0.05 * per_dn, math.sqrt(0.02 * room / (9 * read)))
+        # Only the pixel noise can be turned down. The rounding's share is added afresh.
+        room = target.pixel_sigma_dn**2 + target.column_sigma_dn**2 + target.row_sigma_dn**2
+        # Shot noise of a shadow that read noise hides is known only roughly: leave room for it.
+        slack = target.gain_dn_per_e * math.sqrt(read / POOLED_PIXELS)
+        square = read - slack / per_dn  # read s^2 + slack s (1 - s / per_dn) = room
+        root = math.sqrt(max(slack**2 + 4 * square * room, 0))
+        by_read = 2 * room / (slack + root)
+        floor = 0.1 * target.pixel_sigma_dn**2 / self.frame.sensor_size[0]  # too weak to measure
+        by_row = math.sqrt((target.row_sigma_dn**2 + floor) / max(own.row_sigma_dn**2, 1e-30))
+        return min(per_dn, by_read, by_row)
+
+
+class Darkener:
+    """A source made ready for one ISO, to be run at any number of scales and seeds."""
+
+    def __init__(
+        self,
+        source: Source,
+        target: Sensor,
+        noise: NoiseModel = "calibrated",
+        split: Split | None = None,
+    ) -> None:
+        self.source, self.target, self.noise, self.split = source, target, noise, split
+        self._from_bank = noise in ("calibrated", "paper")
+        self._source_fixed = self._fixed_planes(source.sensor, not source.clean)
+        self._target_fixed = self._fixed_planes(target, self._from_bank)
+
+    def colour_bias_dn(self, seed: int) -> Array:
+        """(p, p): the frame's offset from black. Only ELD's model draws one."""
+        biases = np.array(self.target.nearest.colour_bias_dn)
+        bias = biases[np.random.default_rng([seed, 1]).integers(len(biases))]
+        return np.asarray(bias.reshape(self.target.black_dn.shape) * (self.noise == "eld"))
+
+    def run(self, scale: float, seed: int, threads: int = 1) -> Frame:
+        frame = self.source.frame
+        rng = np.random.default_rng(seed)
+        key = rng.integers(2**64, dtype=np.uint64)
+        light, dark = self._terms(scale, rng, self.colour_bias_dn(seed))
+        out = np.empty(frame.mosaic.shape, np.uint16)
+        rows = -(-len(out) // threads)
+
+        def fill(top: int) -> None:
+            add_noise(light, dark, key, frame.origin, top, out[top : top + rows])
+
+        if threads == 1:
+            fill(0)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(fill, range(0, len(out), rows)))
+        gain_db = None if frame.gain_db is None else 20 * math.log10(self.target.iso / 100)
+        darkened = replace(frame, mosaic=out, iso=self.target.iso, gain_db=gain_db, provenance={})
+        return self.target.with_black(darkened)
+
+    def _fixed_planes(self, sensor: Sensor, wanted: bool) -> tuple[Plane, Plane]:
+        frame = self.source.frame
+        nothing = plane(np.broadcast_to(np.zeros(frame.size[0], np.float16), frame.mosaic.shape), 0)
+        planes = [plane(frame.window(array), weight) for array, weight in sensor.fixed if wanted]
+        first, second, *_ = *planes, nothing, nothing
+        return first, second
+
+    def _tile_rows(self, tile: Array) -> Array:
+        frame = self.source.frame
+        rows = tile_over(shift_tile(tile, *frame.origin), (frame.period, frame.size[0]))
+        return np.array(rows, np.float32, order="C")
+
+    def _terms(self, scale: float, rng: np.random.Generator, bias: Array) -> tuple[Light, Dark]:
+        frame, own, target = self.source.frame, self.source.sensor, self.target
+        keep = scale * own.gain_dn_per_e / target.gain_dn_per_e
+        noisy = not self.source.clean and self.noise != "paper"
+        keep, brought = (min(keep, 1.0), scale**2) if noisy else (keep, 0.0)
+        row_brought = brought * own.row_sigma_dn**2
+        column_brought = brought * own.column_sigma_dn**2
+        (width, height), (x, y) = frame.sensor_size, frame.origin
+
+        # The noise model's own variances, and what is left of each after the source's share.
+        pixel, row, column = _model_variances(target, self.noise)
+        row_left, column_left = max(row - row_brought, 0), max(column - column_brought, 0)
+        lines = row_left + column_left
+        left = max(pixel + row + column - brought * own.read_variance_dn2 - lines, 0)
+
+        index, shift_x, shift_y = self._choose_dark(rng)
+        if self._from_bank:  # a bank's row means hold the mean of their pixels' noise too
+            rows = _unit(target.bank.rows[index], y + shift_y, frame.size[1])
+            columns = _unit(target.bank.columns[index], x + shift_x, frame.size[0])
+            rows *= math.sqrt(row_left + left / width)
+            columns *= math.sqrt(column_left + left / height)
+        else:
+            rows = rng.normal(0, math.sqrt(row_left), height)[y : y + frame.size[1]]
+            columns = np.zeros(frame.size[0])
+
+        read_e = math.sqrt(own.read_variance_dn2) / own.gain_dn_per_e
+        shot_per_e = keep * (1 - keep) * target.gain_dn_per_e**2 if noisy else 0.0
+        light = Light(
+            source=plane(np.asarray(frame.mosaic, np.uint16)),
+            black=self._tile_rows(own.analog_black_dn),
+            fixed=self._source_fixed,
+            e_per_dn=float32(1 / own.gain_dn_per_e),
+            keep=float32(keep),
+            thin=noisy,
+            pool_sigma_e=float32(read_e if 2 * read_e * shot_per_e > left else 0),
+        )
+        sigma, shape = math.sqrt(pixel), _nonzero(target.nearest.tukey_lambda)
+        gaussian = {"poisson-gaussian": sigma, "paper": math.sqrt(target.read_variance_dn2)}
+        dark = Dark(
+            gain=float32(target.gain_dn_per_e),
+            columns=self._tile_rows(target.analog_black_dn + bias) + columns.astype(np.float32),
+            rows=rows.astype(np.float32),
+            fixed=self._target_fixed,
+            bank=plane(
+                target.bank.pixels[index],
+                sigma / target.nearest.analog.pixel_sigma_dn if self._from_bank else 0,
+            ),
+            bank_origin=(x + shift_x, y + shift_y),
+            gaussian=float32(gaussian.get(self.noise, 0)),
+            tukey=float32(sigma / tukey_sigma(shape) if self.noise == "eld" else 0),
+            tukey_shape=float32(shape),
+            variance=float32(left / pixel),
+            variance_per_e=float32(shot_per_e / pixel),
+            white=float32(target.nearest.saturation_dn),
+        )
+        return light, dark
+
+    def _choose_dark(self, rng: np.random.Generator) -> tuple[int, int, int]:
+        """A bank frame and a CFA-aligned shift. The last quarter of the bank is the test split's."""
+        count, height, width = self.target.bank.pixels.shape
+        first_test, period = count - max(1, count // 4), self.source.frame.period
+        low, high = {"train": (0, first_test), "test": (first_test, count), None: (0, count)}[
+            self.split
+        ]
+        index, x, y = rng.integers([low, 0, 0], [max(high, 1), width // period, height // period])
+        return int(index), int(x) * period, int(y) * period
+
+
+def _model_variances(target: Sensor, noise: NoiseModel) -> tuple[float, float, float]:
+    """Pixel, row and column variance in DN^2.
+
+    The published models are fitted to single darks, so they count the fixed pattern as noise.
+    """
+    row, total = target.row_sigma_dn**2, target.analog_variance_dn2 + target.fixed_sigma_dn**2
+    if noise == "poisson-gaussian":
+        return total, 0.0, 0.0
+    if noise == "eld":
+        return total - row, row, 0.0
+    return target.pixel_sigma_dn**2, row, target.column_sigma_dn**2
+
+
+def _unit(line: Array, start: int, length: int) -> Array:
+    """`length` values from `start` on, wrapping around, scaled so that the whole has RMS 1."""
+    values = line.astype(float)
+    rms = max(np.sqrt(np.mean(values**2)), 1e-12)
+    return np.asarray(values.take(np.arange(start, start + length), mode="wrap") / rms)
+
+
+def _nonzero(shape: float) -> float:
+    return math.copysign(max(abs(shape), 1e-4), shape)
+
+
+def tukey_sigma(shape: float) -> float:
+    """The standard deviation of Tukey's lambda distribution at unit scale."""
+    shape = _nonzero(shape)
+    return math.sqrt(2 / shape**2 * (1 / (1 + 2 * shape) - beta(shape + 1, shape + 1)))

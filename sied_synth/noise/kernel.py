@@ -1,0 +1,218 @@
+"""The fused kernel: source pixels in, darkened and noisy pixels out, in one pass.
+
+A pixel's random bits depend only on the seed and its place on the sensor, so the result is the
+same for any split of the rows among threads. `darken.py` derives the terms.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, int32
+
+from sied_synth.compiled import Array, inline, kernel
+from sied_synth.noise.counts import BLOCK, draw_counts
+from sied_synth.noise.lanes import (
+    HALF,
+    ONE,
+    ZERO,
+    Lane,
+    fma,
+    from_half,
+    larger,
+    normal,
+    pixel_bits,
+    row_key,
+    smaller,
+    tukey_lambda,
+)
+
+POOLED_PIXELS = 15
+
+
+class Plane(NamedTuple):
+    """A 2-D array as flat memory, so that a crop's rows are contiguous to the compiler."""
+
+    flat: Array
+    stride: int
+    weight: float32
+
+
+def plane(array: Array, weight: float = 1.0) -> Plane:
+    if array.strides[1] != array.itemsize or array.strides[0] < 0:
+        array = np.ascontiguousarray(array)
+    if array.dtype == np.float16:
+        array = array.view(np.int16)
+    stride = array.strides[0] // array.itemsize
+    length = (len(array) - 1) * stride + array.shape[1]
+    flat = np.lib.stride_tricks.as_strided(array, (length,), (array.itemsize,), writeable=False)
+    return Plane(flat, stride, float32(weight))
+
+
+class Light(NamedTuple):
+    """From source DN to target electrons."""
+
+    source: Plane
+    black: Array
+    """(p, W) float32."""
+    fixed: tuple[Plane, Plane]
+    """Weighted float16 fixed patterns. A weight of 0 leaves one out."""
+    e_per_dn: float32
+    keep: float32
+    """Target electrons over source electrons."""
+    thin: bool
+    """Thin the source's own counts, or else draw Poisson counts as if it were noiseless."""
+    pool_sigma_e: float32
+    """The source's read noise where its shadows must be pooled, else 0."""
+
+
+class Dark(NamedTuple):
+    """What the target adds, in its DN."""
+
+    gain: float32
+    columns: Array
+    """(p, W) float32: black and column noise."""
+    rows: Array
+    """(H,) float32."""
+    fixed: tuple[Plane, Plane]
+    bank: Plane
+    bank_origin: tuple[int, int]
+    """(x, y) in the bank's frame, which wraps around."""
+    gaussian: float32
+    tukey: float32
+    tukey_shape: float32
+    variance: float32
+    """The share of the pixel noise's variance that the scaled source doesn't bring."""
+    variance_per_e: float32
+    """What that share grows by for a source electron that went into no count."""
+    white: float32
+
+
+@kernel
+def add_noise(
+    light: Light, dark: Dark, seed: Lane, origin: tuple[int, int], top: int, out: Array
+) -> None:
+    """Fill `out`, which is the frame's rows from `top` on. `origin` is its (x, y) on the sensor."""
+    width, period = out.shape[1], len(light.black)
+    buffers = np.zeros((2, width), np.float32)
+    work = np.zeros((8, BLOCK), np.float32)
+    _rows(light, dark, seed, origin, top, out, period, buffers, work, np.zeros(BLOCK, np.int32))
+
+
+@inline
+def _rows(
+    light: Light,
+    dark: Dark,
+    seed: Lane,
+    origin: tuple[int, int],
+    top: int,
+    out: Array,
+    period: int,
+    buffers: Array,
+    work: Array,
+    bits: Array,
+) -> None:
+    width = out.shape[1]
+    electrons = buffers[0]
+    estimate = buffers[1] if light.pool_sigma_e > 0 else electrons
+    # Beyond one half it is the lost electrons that are drawn, as the fewer.
+    mirrored = light.thin and light.keep > HALF
+    chance = ONE - light.keep if mirrored else light.keep
+    for y in range(top, top + len(out)):
+        _source_electrons(light, y, period, electrons)
+        if light.pool_sigma_e > 0:
+            _pool_shadows(electrons, light.pool_sigma_e, period, estimate)
+        key = row_key(seed, 2 * (origin[1] + y))
+        for start in range(0, width, BLOCK):
+            n = min(BLOCK, width - start)
+            x, guess = electrons[start : start + n], estimate[start : start + n]
+            mean, count, spare, read = work[3, :n], work[4, :n], work[5, :n], work[6, :n]
+            column = int32(origin[0] + start)
+            for i in range(n):
+                whole = larger(guess[i], ZERO)
+                whole = np.rint(whole) if light.thin else whole
+                mean[i], spare[i] = chance * whole, x[i] - whole
+                bits[i] = pixel_bits(key, column + int32(i))
+            draw_counts(mean, chance if light.thin else ZERO, bits, count, work)
+            if mirrored:
+                for i in range(n):
+                    count[i] = np.rint(x[i] - spare[i]) - count[i]
+            _pixel_noise(dark, y, start, row_key(seed, 2 * (origin[1] + y) + 1), column, read)
+            _read_out(dark, light.keep, y, start, count, spare, read, out[y - top, start:])
+
+
+@inline
+def _source_electrons(light: Light, y: int, period: int, electrons: Array) -> None:
+    source, black = light.source.flat[y * light.source.stride :], light.black[y % period]
+    first, second = light.fixed
+    pattern, weight, scale = first.flat[y * first.stride :], -first.weight, light.e_per_dn
+    for i in range(len(electrons)):
+        electrons[i] = fma(from_half(pattern[i]), weight, float32(source[i]) - black[i]) * scale
+    if second.weight:
+        pattern, weight = second.flat[y * second.stride :], -second.weight * scale
+        for i in range(len(electrons)):
+            electrons[i] = fma(from_half(pattern[i]), weight, electrons[i])
+
+
+@inline
+def _pool_shadows(electrons: Array, sigma: Lane, period: int, estimate: Array) -> None:
+    """Where read noise hides a pixel's count, take the mean of its colour's neighbours in the row.
+
+    Counts can't be negative, so a lone pixel would be credited with shot noise it never had.
+    """
+    reach = POOLED_PIXELS // 2 * period
+    for i in range(len(estimate)):
+        estimate[i] = electrons[i]
+    if len(estimate) <= 2 * reach:
+        return
+    pooled, own = estimate[reach:-reach], electrons[reach:-reach]
+    for shift in range(0, 2 * reach + 1, period):
+        neighbour = electrons[shift:]
+        for i in range(len(pooled) if shift != reach else 0):
+            pooled[i] += neighbour[i]
+    for i in range(len(pooled)):
+        mean = pooled[i] * float32(1 / POOLED_PIXELS)
+        smooth = (mean < float32(2) * sigma) & (abs(own[i] - mean) < float32(5) * sigma)
+        pooled[i] = mean if smooth else own[i]
+
+
+@inline
+def _pixel_noise(dark: Dark, y: int, start: int, key: Lane, column: Lane, read: Array) -> None:
+    bank, weight = dark.bank, dark.bank.weight
+    if weight:
+        source_row = (y + dark.bank_origin[1]) % (len(bank.flat) // bank.stride)
+        done = 0
+        while done < len(read):
+            x = (dark.bank_origin[0] + start + done) % bank.stride
+            source, part = bank.flat[source_row * bank.stride + x :], read[done : done + bank.stride - x]
+            for i in range(len(part)):
+                part[i] = from_half(source[i]) * weight
+            done += len(part)
+    else:
+        for i in range(len(read)):
+            read[i] = ZERO
+    if dark.gaussian:
+        for i in range(len(read)):
+            read[i] = fma(dark.gaussian, normal(pixel_bits(key, column + int32(i))), read[i])
+    elif dark.tukey:
+        for i in range(len(read)):
+            draw = tukey_lambda(pixel_bits(key, column + int32(i)), dark.tukey_shape)
+            read[i] = fma(dark.tukey, draw, read[i])
+
+
+@inline
+def _read_out(
+    dark: Dark, keep: Lane, y: int, start: int, count: Array, spare: Array, read: Array, out: Array
+) -> None:
+    """Amplify, add the dark terms, and round: the only rounding there is."""
+    first, second = dark.fixed
+    if second.weight:
+        pattern, weight = second.flat[y * second.stride + start :], second.weight / dark.gain
+        for i in range(len(count)):
+            count[i] = fma(from_half(pattern[i]), weight, count[i])
+    pattern, columns = first.flat[y * first.stride + start :], dark.columns[y % len(dark.columns), start:]
+    row = dark.rows[y]
+    for i in range(len(count)):
+        share = np.sqrt(larger(fma(spare[i], dark.variance_per_e, dark.variance), ZERO))
+        level = fma(read[i], share, fma(from_half(pattern[i]), first.weight, row))
+        level = fma(fma(keep, spare[i], count[i]), dark.gain, level) + columns[i]
+        out[i] = int32(np.rint(smaller(larger(level, ZERO), dark.white)))

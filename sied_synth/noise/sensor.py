@@ -1,0 +1,188 @@
+"""The sensor at one ISO: a calibrated one, or one between two of them."""
+
+import bisect
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from sied_synth.compiled import Array
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import shift_tile, tile_means
+from sied_synth.frames.frame import Frame
+from sied_synth.noise.profile import Bank, IsoProfile, Profile
+from sied_synth.storage.files import relative_to
+
+ROUNDING_VARIANCE = 1 / 12
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """Sigmas are in DN before rounding, and tiles are (p, p) from the sensor's corner."""
+
+    iso: int
+    gain_dn_per_e: float
+    black_dn: Array
+    analog_black_dn: Array
+    pixel_sigma_dn: float
+    row_sigma_dn: float
+    column_sigma_dn: float
+    fixed_sigma_dn: float
+    fixed: tuple[tuple[Array, float], ...]
+    """Up to two fixed patterns, with the weights of their sum."""
+    nearest: IsoProfile
+    bank: Bank
+    served: bool = True
+    """False where the values are only estimates from the nearest ISO, good for a source alone."""
+
+    @property
+    def analog_variance_dn2(self) -> float:
+        return self.pixel_sigma_dn**2 + self.row_sigma_dn**2 + self.column_sigma_dn**2
+
+    @property
+    def read_variance_dn2(self) -> float:
+        """All temporal noise but shot noise, of a pixel that has light enough to dither it."""
+        return self.analog_variance_dn2 + ROUNDING_VARIANCE
+
+    def fixed_under(self, frame: Frame) -> Array:
+        """(H, W) float32: black and the fixed pattern, before rounding, under a frame's pixels."""
+        level = np.empty(frame.mosaic.shape, np.float32)
+        for (y, x), black in np.ndenumerate(shift_tile(self.analog_black_dn, *frame.origin)):
+            level[y :: frame.period, x :: frame.period] = black
+        for pattern, weight in self.fixed:
+            level += np.float32(weight) * frame.window(pattern)
+        return level
+
+    def expo_dn(self, frame: Frame) -> float:
+        """The paper's Expo: the mean over whole CFA tiles, without black, negatives kept."""
+        level = tile_means(frame.mosaic, frame.period).mean() - self.analog_black_dn.mean()
+        if frame.size != frame.sensor_size:  # over the whole sensor the pattern's mean is 0
+            for pattern, weight in self.fixed:
+                level -= weight * tile_means(frame.window(pattern), frame.period).mean()
+        return float(level)
+
+    def expo_error_dn(self, frame: Frame) -> float:
+        """The standard error of `expo_dn` for a dim real frame, which has an offset of its own."""
+        width, height = frame.size
+        offset = self.nearest.offset_sigma_dn**2 * (1 + 1 / self.nearest.darks)
+        lines = self.row_sigma_dn**2 / height + self.column_sigma_dn**2 / width
+        unknown_black = 0.0 if self.served else 0.25 * self.read_variance_dn2
+        pixels = self.read_variance_dn2 / frame.mosaic.size
+        return float(np.sqrt(offset + lines + pixels + unknown_black))
+
+    def with_black(self, frame: Frame) -> Frame:
+        """The frame with the measured black in place of the one that it states."""
+        return replace(frame, black_dn=shift_tile(self.black_dn, *frame.origin))
+
+
+def served_ranges(profile: Profile) -> list[tuple[int, int]]:
+    """The ISO ranges, ends included, that noise can be made for."""
+    closed = {gap.above for gap in profile.document.closed_gaps}
+    ranges: list[tuple[int, int]] = []
+    for entry in profile.isos:
+        low = ranges.pop()[0] if ranges and entry.iso not in closed else entry.iso
+        ranges.append((low, entry.iso))
+    return ranges
+
+
+def describe_ranges(ranges: list[tuple[int, int]]) -> str:
+    return ", ".join(f"{low}-{high}" if low < high else str(low) for low, high in ranges)
+
+
+def not_covered(profile: Profile, wanted: object) -> InputError:
+    return InputError(
+        f"The profile doesn't cover ISO {wanted}: it serves ISO "
+        f"{describe_ranges(served_ranges(profile))}. Choose one of those, or shoot darks at "
+        f"ISO {wanted} and calibrate again."
+    )
+
+
+def need_gain(profile: Profile) -> None:
+    if any(entry.gain_dn_per_e is None for entry in profile.isos):
+        folder = str(profile.path or "profile")
+        darks = relative_to(Path(folder, profile.document.darkframes), Path())
+        raise InputError(
+            f"{folder} has no gain, which darks alone don't give. Put flat pairs in flats/, or "
+            "scenes in scenes/, and fill it in with: sied-synth calibrate --darkframes "
+            f"{shlex.quote(darks)} --out {shlex.quote(folder)}"
+        )
+
+
+def sensor_at(profile: Profile, iso: int) -> Sensor:
+    """The sensor at an ISO that the profile serves."""
+    sensor = _sensor_near(profile, iso)
+    if not sensor.served:
+        raise not_covered(profile, iso)
+    return sensor
+
+
+def sensor_of(profile: Profile, frame: Frame) -> Sensor:
+    """The sensor as it took a frame, estimated if the profile doesn't serve the frame's ISO."""
+    profile.check_camera(frame)
+    sensor = _sensor_near(profile, frame.need_iso())
+    if sensor.served or frame.black_dn is None:
+        return sensor
+    stated = shift_tile(frame.black_dn, -frame.origin[0], -frame.origin[1])
+    if not stated.any() or abs(stated - sensor.black_dn).max() < 8:
+        return sensor
+    return replace(sensor, black_dn=stated, analog_black_dn=stated)  # some cameras move black
+
+
+def _sensor_near(profile: Profile, iso: int) -> Sensor:
+    need_gain(profile)
+    nearest = min(profile.isos, key=lambda entry: abs(np.log(entry.iso / iso)))
+    for low, high in served_ranges(profile):
+        if low < iso < high and iso != nearest.iso:
+            return _between(profile, [e for e in profile.isos if low <= e.iso <= high], nearest, iso)
+    assert nearest.gain_dn_per_e
+    ratio, period, bank = iso / nearest.iso, len(profile.camera.pattern), profile.banks[nearest.iso]
+    louder = max(ratio, 1)
+    return Sensor(
+        iso=iso,
+        gain_dn_per_e=nearest.gain_dn_per_e * ratio,
+        black_dn=np.reshape(nearest.black_dn, (period, period)),
+        analog_black_dn=np.reshape(nearest.analog.black_dn, (period, period)),
+        pixel_sigma_dn=nearest.analog.pixel_sigma_dn * louder,
+        row_sigma_dn=nearest.analog.row_sigma_dn * louder,
+        column_sigma_dn=nearest.analog.column_sigma_dn * louder,
+        fixed_sigma_dn=nearest.fixed_sigma_dn * ratio,
+        fixed=((bank.fixed, ratio),),
+        nearest=nearest,
+        bank=bank,
+        served=iso == nearest.iso,
+    )
+
+
+def _between(profile: Profile, run: list[IsoProfile], nearest: IsoProfile, iso: int) -> Sensor:
+    """Interpolate within `run`, the calibrated ISOs that no switch divides."""
+    isos = np.array([entry.iso for entry in run], float)
+    index = bisect.bisect(isos.tolist(), iso)
+    below, above = run[index - 1], run[index]
+    # A pattern is an amplified part plus a constant one, so it is linear in ISO.
+    share = (iso - below.iso) / (above.iso - below.iso)
+    period = len(profile.camera.pattern)
+
+    def tile(low: list[float], high: list[float]) -> Array:
+        return np.reshape((1 - share) * np.array(low) + share * np.array(high), (period, period))
+
+    def sigma(of: Callable[[IsoProfile], float]) -> float:
+        """Variance is an amplified part plus a constant one too: nearly linear in ISO^2."""
+        return float(PchipInterpolator(isos**2, [of(entry) ** 2 for entry in run])(iso**2)) ** 0.5
+
+    per_iso = [(entry.gain_dn_per_e or 0) / entry.iso for entry in run]
+    return Sensor(
+        iso=iso,
+        gain_dn_per_e=iso * float(np.interp(np.log(iso), np.log(isos), per_iso)),
+        black_dn=tile(below.black_dn, above.black_dn),
+        analog_black_dn=tile(below.analog.black_dn, above.analog.black_dn),
+        pixel_sigma_dn=sigma(lambda entry: entry.analog.pixel_sigma_dn),
+        row_sigma_dn=sigma(lambda entry: entry.analog.row_sigma_dn),
+        column_sigma_dn=sigma(lambda entry: entry.analog.column_sigma_dn),
+        fixed_sigma_dn=sigma(lambda entry: entry.fixed_sigma_dn),
+        fixed=((profile.banks[below.iso].fixed, 1 - share), (profile.banks[above.iso].fixed, share)),
+        nearest=nearest,
+        bank=profile.banks[nearest.iso],
+    )
