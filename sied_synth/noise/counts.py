@@ -15,10 +15,10 @@ from sied_synth.noise.lanes import (
     ONE,
     ZERO,
     Lane,
-    exp_parts,
+    exp2,
+    fill_normal,
     fma,
     larger,
-    normal,
     smaller,
     upper_tail,
 )
@@ -31,53 +31,54 @@ _FAR_TAIL = float32(2.0**-14)
 
 
 @inline
-def draw_counts(mean: Array, p: Lane, bits: Array, count: Array, work: Array) -> None:
-    """Fill `count`. All are one block long, `work` is (3, BLOCK) float32, and p <= 1/2."""
+def log_none_per_mean(p: Lane) -> float:
+    """The chance of no count is exp(mean times this)."""
+    return math.log1p(-np.float64(p)) / p if p > 0 else -1.0
+
+
+@inline
+def draw_counts(mean: Array, p: Lane, log_q: float, bits: Array, count: Array, work: Array) -> None:
+    """Fill `count`, at most a block. p <= 1/2, and `log_q` is `log_none_per_mean(p)`."""
     limit = ASYMPTOTIC_VARIANCE / (ONE - p)
     high = int32(0)
     for i in range(len(count)):
         high = int32(high + int32(mean[i] >= limit))
     if high < len(count):
-        _by_summing(mean, p, limit, bits, count, work[0], work[1], work[2])
+        _by_summing(mean, p, log_q, limit, bits, count, work)
     if high:
         _by_expansion(mean, p, limit, bits, count, work[0])
 
 
 @inline
 def _by_summing(
-    mean: Array, p: Lane, limit: Lane, bits: Array, count: Array, left: Array, term: Array, m: Array
+    mean: Array, p: Lane, log_q: float, limit: Lane, bits: Array, count: Array, work: Array
 ) -> None:
     """Subtract the probabilities of 0, 1, 2, ... from each lane's uniform until none is left."""
-    log_q = math.log1p(-np.float64(p)) / p if p > 0 else -1.0  # P(0) = exp(mean * log_q)
-    slope, over_q = float32(log_q), ONE / (ONE - p)
+    left, term, m = work[0], work[1], work[2]
+    slope = float32(log_q / math.log(2))
+    # Short loops overlap in the processor, where one long chain of dependent steps would stall it.
+    for i in range(len(count)):
+        m[i] = mean[i] if mean[i] < limit else ZERO
+        term[i] = exp2(m[i] * slope)
     far = active = int32(0)
     for i in range(len(count)):
-        own = mean[i] if mean[i] < limit else ZERO
         tail = upper_tail(bits[i])
         far = int32(far | int32(tail < _FAR_TAIL))
-        a, b = exp_parts(own * slope)
-        rest = (ONE - a) - b - larger(tail, _FAR_TAIL)
-        k = ONE if rest > ZERO else ZERO
-        chance = (a + b) * (own * over_q)
-        rest -= chance
-        k += ONE if rest > ZERO else ZERO
-        chance *= (own - p) * (over_q * HALF)
-        rest -= chance
-        count[i], left[i], term[i], m[i] = k, rest, chance, own
+        rest = (ONE - larger(tail, _FAR_TAIL)) - term[i]
+        k, rest, chance = _next_term(ZERO, rest, term[i], m[i], p, ZERO)
+        k, rest, chance = _next_term(k, rest, chance, m[i], p, ONE)
+        count[i], left[i], term[i] = k, rest, chance
         active = int32(active | int32(rest > ZERO))
     done = float32(2)
     while active and done < 64:
         active = int32(0)
-        p1, p2, p3, p4 = p * done, p * (done + ONE), p * (done + float32(2)), p * (done + float32(3))
-        f1, f2 = over_q / (done + ONE), over_q / (done + float32(2))
-        f3, f4 = over_q / (done + float32(3)), over_q / (done + float32(4))
         for i in range(len(count)):
             k, rest = count[i], left[i]
-            chance = term[i] if rest > ZERO else ZERO  # or finished lanes decay into subnormals
-            for taken, factor in ((p1, f1), (p2, f2), (p3, f3), (p4, f4)):
-                k += ONE if rest > ZERO else ZERO
-                chance *= (m[i] - taken) * factor
-                rest -= chance
+            chance = larger(term[i], float32(1e-12))  # or finished lanes decay into subnormals
+            k, rest, chance = _next_term(k, rest, chance, m[i], p, done)
+            k, rest, chance = _next_term(k, rest, chance, m[i], p, done + ONE)
+            k, rest, chance = _next_term(k, rest, chance, m[i], p, done + float32(2))
+            k, rest, chance = _next_term(k, rest, chance, m[i], p, done + float32(3))
             count[i], left[i], term[i] = k, rest, chance
             active = int32(active | int32(rest > ZERO))
         done += float32(4)
@@ -85,6 +86,14 @@ def _by_summing(
         for i in range(len(count)):
             if upper_tail(bits[i]) < _FAR_TAIL:
                 count[i] = _far_count(np.float64(m[i]), np.float64(p), log_q, upper_tail(bits[i]))
+
+
+@inline
+def _next_term(k: Lane, rest: Lane, chance: Lane, mean: Lane, p: Lane, done: Lane) -> Lane:
+    """From the chance of `done` counts to that of one more."""
+    factor = ONE / ((done + ONE) * (ONE - p))
+    chance *= fma(mean, factor, -done * p * factor)
+    return k + (ONE if rest > ZERO else ZERO), rest - chance, chance
 
 
 @inline
@@ -104,8 +113,7 @@ def _by_expansion(mean: Array, p: Lane, limit: Lane, bits: Array, count: Array, 
     a0, a2 = (ONE + p) / float32(3), (q - p) / float32(6)
     b1, b3 = (float32(14) * p * q - float32(2)) / float32(72), (HALF + p * q) / float32(-36)
     c = (q - p) * (float32(2) + p * q) / float32(1620)
-    for i in range(len(count)):
-        z[i] = normal(bits[i])
+    fill_normal(bits, z[: len(count)])
     for i in range(len(count)):
         w, square = z[i], z[i] * z[i]
         sigma = np.sqrt(larger(mean[i], limit) * q)

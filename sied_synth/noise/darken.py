@@ -178,6 +178,7 @@ class Darkener:
 
         read_e = math.sqrt(own.read_variance_dn2) / own.gain_dn_per_e
         shot_per_e = keep * (1 - keep) * target.gain_dn_per_e**2 if noisy else 0.0
+        at_stake = read_e * shot_per_e / max(left, 1e-30)  # the share of the variance, in a shadow
         light = Light(
             source=plane(np.asarray(frame.mosaic, np.uint16)),
             black=self._tile_rows(own.analog_black_dn),
@@ -185,7 +186,7 @@ class Darkener:
             e_per_dn=float32(1 / own.gain_dn_per_e),
             keep=float32(keep),
             thin=noisy,
-            pool_sigma_e=float32(read_e if 2 * read_e * shot_per_e > left else 0),
+            pool_sigma_e=float32(read_e if at_stake > 0.5 else 0),
         )
         sigma, shape = math.sqrt(pixel), _nonzero(target.nearest.tukey_lambda)
         gaussian = {"poisson-gaussian": sigma, "paper": math.sqrt(target.read_variance_dn2)}
@@ -203,7 +204,7 @@ class Darkener:
             tukey=float32(sigma / tukey_sigma(shape) if self.noise == "eld" else 0),
             tukey_shape=float32(shape),
             variance=float32(left / pixel),
-            variance_per_e=float32(shot_per_e / pixel),
+            variance_per_e=float32(shot_per_e / pixel if at_stake > 1e-3 else 0),
             white=float32(target.nearest.saturation_dn),
         )
         return light, dark
@@ -240,7 +241,7 @@ def _unit(line: Array, start: int, length: int) -> Array:
 
 
 def _nonzero(shape: float) -> float:
-    return math.copysign(max(abs(shape), 1e-4), shape)
+    return math.copysign(max(abs(shape), 1e-3), shape)
 
 
 def tukey_sigma(shape: float) -> float:

@@ -10,23 +10,24 @@ import numpy as np
 from numpy import float32, int32
 
 from sied_synth.compiled import Array, inline, kernel
-from sied_synth.noise.counts import BLOCK, draw_counts
+from sied_synth.noise.counts import BLOCK, draw_counts, log_none_per_mean
 from sied_synth.noise.lanes import (
     HALF,
     ONE,
     ZERO,
     Lane,
+    fill_normal,
+    fill_tukey,
     fma,
     from_half,
     larger,
-    normal,
     pixel_bits,
     row_key,
     smaller,
-    tukey_lambda,
 )
 
 POOLED_PIXELS = 15
+_STEPS = np.arange(BLOCK, dtype=np.int32)
 
 
 class Plane(NamedTuple):
@@ -117,38 +118,42 @@ def _rows(
     # Beyond one half it is the lost electrons that are drawn, as the fewer.
     mirrored = light.thin and light.keep > HALF
     chance = ONE - light.keep if mirrored else light.keep
+    p = chance if light.thin else ZERO
+    log_q = log_none_per_mean(p)
     for y in range(top, top + len(out)):
-        _source_electrons(light, y, period, electrons)
         if light.pool_sigma_e > 0:
+            _source_electrons(light, y, 0, electrons)
             _pool_shadows(electrons, light.pool_sigma_e, period, estimate)
         key = row_key(seed, 2 * (origin[1] + y))
         for start in range(0, width, BLOCK):
             n = min(BLOCK, width - start)
             x, guess = electrons[start : start + n], estimate[start : start + n]
             mean, count, spare, read = work[3, :n], work[4, :n], work[5, :n], work[6, :n]
-            column = int32(origin[0] + start)
+            column = origin[0] + start
+            if light.pool_sigma_e == 0:  # block by block, memory is fetched while we compute
+                _source_electrons(light, y, start, x)
             for i in range(n):
                 whole = larger(guess[i], ZERO)
                 whole = np.rint(whole) if light.thin else whole
                 mean[i], spare[i] = chance * whole, x[i] - whole
-                bits[i] = pixel_bits(key, column + int32(i))
-            draw_counts(mean, chance if light.thin else ZERO, bits, count, work)
+            _fill_bits(key, column, bits)
+            draw_counts(mean, p, log_q, bits, count, work)
             if mirrored:
                 for i in range(n):
                     count[i] = np.rint(x[i] - spare[i]) - count[i]
-            _pixel_noise(dark, y, start, row_key(seed, 2 * (origin[1] + y) + 1), column, read)
+            _pixel_noise(dark, y, start, row_key(seed, 2 * (origin[1] + y) + 1), column, bits, read, work)
             _read_out(dark, light.keep, y, start, count, spare, read, out[y - top, start:])
 
 
 @inline
-def _source_electrons(light: Light, y: int, period: int, electrons: Array) -> None:
-    source, black = light.source.flat[y * light.source.stride :], light.black[y % period]
+def _source_electrons(light: Light, y: int, start: int, electrons: Array) -> None:
+    source, black = light.source.flat[y * light.source.stride + start :], light.black[y % len(light.black), start:]
     first, second = light.fixed
-    pattern, weight, scale = first.flat[y * first.stride :], -first.weight, light.e_per_dn
+    pattern, weight, scale = first.flat[y * first.stride + start :], -first.weight, light.e_per_dn
     for i in range(len(electrons)):
         electrons[i] = fma(from_half(pattern[i]), weight, float32(source[i]) - black[i]) * scale
     if second.weight:
-        pattern, weight = second.flat[y * second.stride :], -second.weight * scale
+        pattern, weight = second.flat[y * second.stride + start :], -second.weight * scale
         for i in range(len(electrons)):
             electrons[i] = fma(from_half(pattern[i]), weight, electrons[i])
 
@@ -176,7 +181,7 @@ def _pool_shadows(electrons: Array, sigma: Lane, period: int, estimate: Array) -
 
 
 @inline
-def _pixel_noise(dark: Dark, y: int, start: int, key: Lane, column: Lane, read: Array) -> None:
+def _pixel_noise(dark: Dark, y: int, start: int, key: Lane, column: int, bits: Array, read: Array, work: Array) -> None:
     bank, weight = dark.bank, dark.bank.weight
     if weight:
         source_row = (y + dark.bank_origin[1]) % (len(bank.flat) // bank.stride)
@@ -190,13 +195,21 @@ def _pixel_noise(dark: Dark, y: int, start: int, key: Lane, column: Lane, read: 
     else:
         for i in range(len(read)):
             read[i] = ZERO
-    if dark.gaussian:
+    if dark.gaussian or dark.tukey:
+        draw, scale = work[0, : len(read)], dark.gaussian + dark.tukey
+        _fill_bits(key, column, bits)
+        if dark.tukey:
+            fill_tukey(bits, dark.tukey_shape, draw, work[1])
+        else:
+            fill_normal(bits, draw)
         for i in range(len(read)):
-            read[i] = fma(dark.gaussian, normal(pixel_bits(key, column + int32(i))), read[i])
-    elif dark.tukey:
-        for i in range(len(read)):
-            draw = tukey_lambda(pixel_bits(key, column + int32(i)), dark.tukey_shape)
-            read[i] = fma(dark.tukey, draw, read[i])
+            read[i] = fma(scale, draw[i], read[i])
+
+
+@inline
+def _fill_bits(key: Lane, column: int, bits: Array) -> None:
+    for i in range(BLOCK):
+        bits[i] = pixel_bits(key, column, _STEPS[i])
 
 
 @inline
@@ -211,8 +224,12 @@ def _read_out(
             count[i] = fma(from_half(pattern[i]), weight, count[i])
     pattern, columns = first.flat[y * first.stride + start :], dark.columns[y % len(dark.columns), start:]
     row = dark.rows[y]
+    share = np.sqrt(dark.variance)
+    if dark.variance_per_e:
+        share = ONE
+        for i in range(len(count)):
+            read[i] *= np.sqrt(larger(fma(spare[i], dark.variance_per_e, dark.variance), ZERO))
     for i in range(len(count)):
-        share = np.sqrt(larger(fma(spare[i], dark.variance_per_e, dark.variance), ZERO))
         level = fma(read[i], share, fma(from_half(pattern[i]), first.weight, row))
         level = fma(fma(keep, spare[i], count[i]), dark.gain, level) + columns[i]
         out[i] = int32(np.rint(smaller(larger(level, ZERO), dark.white)))

@@ -1,6 +1,6 @@
 """Branch-free float32 maths that LLVM vectorises, which libm's calls would prevent."""
 
-from statistics import NormalDist
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from numpy import float32, int32, uint32, uint64
+from scipy.special import exprel, ndtri
 
-from sied_synth.compiled import inline
+from sied_synth.compiled import Array, inline
 
 Lane = Any  # a NumPy scalar, as numba sees it
 
@@ -33,6 +34,27 @@ def _reinterpret(_context: Any, value: Any) -> Any:
     return (types.float32 if to_float else types.int32)(value), emit
 
 
+def _hash(_context: Any, key: Any, column: Any, step: Any) -> Any:
+    """32 random bits, as int32, that depend only on a row's key and `column + step`.
+
+    It is written in LLVM's own terms because numba widens each product to 64 bits.
+    """
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        key, column, step = arguments
+        high = builder.trunc(builder.lshr(key, key.type(32)), word)
+        h = builder.add(builder.add(builder.trunc(key, word), builder.trunc(column, word)), step)
+        for factor, shift in ((0x9E3779B1, 16), (0x21F0AAAD, 15), (0x735A2D97, 15)):
+            h = builder.mul(h, word(factor))
+            h = builder.xor(h, builder.lshr(h, word(shift)))
+            h = builder.add(h, high) if shift == 16 else h
+        return h
+
+    return types.int32(types.uint64, types.int64, types.int32), emit
+
+
+pixel_bits: Any = intrinsic(_hash)
 fma: Any = intrinsic(_fused_multiply_add)
 reinterpret: Any = intrinsic(_reinterpret)  # int32 <-> float32
 
@@ -63,16 +85,6 @@ def row_key(seed: Lane, row: Lane) -> Lane:
 
 
 @inline
-def pixel_bits(key: Lane, column: Lane) -> Lane:
-    """32 random bits, as int32, that depend only on a row's key and the column."""
-    h: Lane = uint32(uint32(uint32(column) ^ uint32(key)) * uint32(0x9E3779B1))
-    h = uint32(uint32(h ^ (h >> uint32(16))) + uint32(key >> uint64(32)))
-    h = uint32(h * uint32(0x21F0AAAD))
-    h = uint32(uint32(h ^ (h >> uint32(15))) * uint32(0x735A2D97))
-    return int32(h ^ (h >> uint32(15)))
-
-
-@inline
 def upper_tail(bits: Lane) -> Lane:
     """Random bits as a uniform on (0, 1], finest near 0, where it stands for the largest draws."""
     return fma(float32(int32(uint32(bits) >> uint32(1))), float32(2.0**-31), float32(2.0**-32))
@@ -93,17 +105,24 @@ def polynomial(x: Lane, coefficients: Any) -> Lane:
     return total
 
 
-_EXPM1 = tuple(float32(1 / factorial) for factorial in (5040, 720, 120, 24, 6, 2, 1))
+def _fit(function: Callable[[Array], Array], degree: int, *domain: float) -> tuple[float32, ...]:
+    """A near-minimax polynomial's coefficients, highest power first."""
+    series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
+    powers = series.convert(kind=np.polynomial.Polynomial).coef[::-1]
+    return tuple(float32(f"{value:.8g}") for value in powers)
+
+
+_EXP2 = _fit(lambda x: _LN2 * exprel(x * _LN2), 4, -0.5, 0.5)  # (2**x - 1) / x
 _ATANH = tuple(float32(2 / odd) for odd in (9, 7, 5, 3, 1))
+_NORMAL = _fit(lambda t: -ndtri(np.exp(-((t + 4) ** 2) / 2)), 12, -2.83, 2.8)
 
 
 @inline
-def exp_parts(x: Lane) -> tuple[Lane, Lane]:
-    """(s, t) with exp(x) = s + t and s a power of two, so expm1 is exact too. |x| < 87."""
-    n = np.rint(x * float32(1 / _LN2))
-    rest = fma(n, float32(-_LN2), x)
-    power = reinterpret(int32((int32(n) + 127) << 23))
-    return power, power * rest * polynomial(rest, _EXPM1)
+def exp2(x: Lane) -> Lane:
+    """2**x, for |x| < 126."""
+    n = np.rint(x)
+    near_one = fma(x - n, polynomial(x - n, _EXP2), ONE)
+    return reinterpret(int32(reinterpret(near_one) + (int32(n) << 23)))
 
 
 @inline
@@ -115,29 +134,23 @@ def log(x: Lane) -> Lane:
     return fma(float32(int32(exponent)), float32(_LN2), s * polynomial(s * s, _ATANH))
 
 
-def _normal_polynomial() -> tuple[float32, ...]:
-    """The normal quantile of a tail p, as a polynomial in sqrt(-2 log p) - 4."""
-    quantile = np.vectorize(lambda t: -NormalDist().inv_cdf(np.exp(-((t + 4) ** 2) / 2)))
-    series = np.polynomial.Chebyshev.interpolate(quantile, 12, domain=[-2.83, 2.8])
-    powers = series.convert(kind=np.polynomial.Polynomial).coef[::-1]
-    return tuple(float32(f"{value:.7g}") for value in powers)
-
-
-_NORMAL = _normal_polynomial()
+@inline
+def fill_normal(bits: Array, out: Array) -> None:
+    """The standard normal values that have `upper_tail(bits)` above them."""
+    for i in range(len(out)):
+        out[i] = log(nearer_tail(bits[i]))
+    for i in range(len(out)):
+        size = polynomial(np.sqrt(float32(-2) * out[i]) - float32(4), _NORMAL)
+        out[i] = -size if bits[i] < 0 else size
 
 
 @inline
-def normal(bits: Lane) -> Lane:
-    """The standard normal value that has `upper_tail(bits)` above it."""
-    size = polynomial(np.sqrt(float32(-2) * log(nearer_tail(bits))) - float32(4), _NORMAL)
-    return -size if bits < 0 else size
-
-
-@inline
-def tukey_lambda(bits: Lane, shape: Lane) -> Lane:
-    """Tukey's lambda distribution at unit scale. `shape` must not be 0."""
-    tail = nearer_tail(bits)
-    a, b = exp_parts(shape * log(ONE - tail))
-    c, d = exp_parts(shape * log(tail))
-    size = ((a - c) + (b - d)) / shape
-    return -size if bits < 0 else size
+def fill_tukey(bits: Array, shape: Lane, out: Array, scratch: Array) -> None:
+    """As `fill_normal`, for Tukey's lambda distribution at unit scale. |shape| >= 0.001."""
+    power = shape * float32(1 / _LN2)
+    for i in range(len(out)):
+        tail = nearer_tail(bits[i])
+        out[i], scratch[i] = log(ONE - tail), log(tail)
+    for i in range(len(out)):
+        size = (exp2(power * out[i]) - exp2(power * scratch[i])) / shape
+        out[i] = -size if bits[i] < 0 else size
