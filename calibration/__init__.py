@@ -1,0 +1,1 @@
+"""From frames to a Profile: dark statistics, gain, banks and input checks."""

@@ -3,3 +3,9 @@ from .frames.dng import write_dng as write_dng
 from .frames.frame import Frame as Frame
 from .frames.isp import render as render
 from .frames.read import read_frame as read_frame
+from .calibration.calibrate import calibrate as calibrate
+from .noise.darken import darken as darken
+from .noise.profile import Profile as Profile
+from .noise.profile import load_profile as load_profile
+from .simulation.camera import SimulatedCamera as SimulatedCamera
+from .simulation.workspace import simulate as simulate

@@ -1,0 +1,1 @@
+"""Standards, Eq. 1, Y histograms and the eta search."""

@@ -14,9 +14,10 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import shift_tile, tile_means
 from sied_synth.frames.frame import Frame
 from sied_synth.noise.profile import Bank, IsoProfile, Profile
+from sied_synth.noise.rounding import ROUNDING_VARIANCE
 from sied_synth.storage.files import relative_to
 
-ROUNDING_VARIANCE = 1 / 12
+
 
 
 @dataclass(frozen=True)

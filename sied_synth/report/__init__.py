@@ -1,0 +1,1 @@
+"""The page template that both reports use."""

@@ -1,0 +1,134 @@
+"""The fixed pattern: the part of the darks' mean that another set of darks would show again.
+
+A mean of N darks still holds 1/N of their temporal variance. Each component (row, column and
+two-dimensional shading by frequency band, and single pixels) is shrunk by its Wiener factor,
+with the noise measured between the frames. Hot pixels are kept whole.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import fft
+
+from sied_synth.calibration.survey import Survey, cell_size
+from sied_synth.compiled import Array
+from sied_synth.frames.cfa import tile_means, tile_over
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Per-pixel sums and extremes of the darks."""
+
+    total: Array
+    highest: Array
+    lowest: Array
+
+
+@dataclass(frozen=True)
+class Pattern:
+    fixed: Array
+    """(H, W) float32, with a mean of 0 at each CFA position."""
+    rows: Array
+    """(N, H): each dark's row means, less the pattern's."""
+    columns: Array
+    sigma_dn: float
+    """Of the true pattern without hot pixels, including the part too weak to locate."""
+    shading_dn: float
+    """Peak to peak."""
+    hot_pixels: int
+
+
+def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pattern:
+    count, shape, period = len(darks), stack.total.shape, darks[0].frame.period
+    size = cell_size(period)
+    rows, columns = np.array([d.rows for d in darks]), np.array([d.columns for d in darks])
+    cells = np.array([d.cells for d in darks])
+    black = tile_over(np.mean([d.tile for d in darks], axis=0), (period, shape[1]))
+    mean = stack.total.astype(np.float32) / np.float32(count)
+    for phase in range(period):
+        mean[phase::period] -= black[phase].astype(np.float32)
+
+    # A hot pixel lifts its row, column and cell, so take the brightest out before the next.
+    hot, ceiling = np.zeros(0, np.intp), np.inf
+    while True:
+        rest = mean - _spread(rows.mean(0), columns.mean(0), _centred(cells.mean(0)), size)
+        rest.flat[hot] = 0
+        if not ceiling:
+            break
+        own_variance = max(_clipped_variance(rest) - pixel_variance / count, 0)
+        floor = 5.5 * np.sqrt(own_variance + pixel_variance / count)
+        ceiling = min(max(rest.max(), -rest.min()), ceiling) / 30
+        y, x = np.nonzero(abs(rest) > max(floor, ceiling))
+        excess = rest[y, x].astype(float)
+        # One wild frame is a tail of the read noise or a cosmic ray: it must show in the others.
+        wildest = np.where(excess > 0, stack.highest[y, x], stack.lowest[y, x])
+        others = excess - (wildest - stack.total[y, x] / count) / (count - 1)
+        keep = others * np.sign(excess) > 4 * np.sqrt(own_variance + pixel_variance / (count - 1))
+        y, x, excess = y[keep], x[keep], excess[keep]
+        hot = np.concatenate([hot, y * shape[1] + x])
+        rows -= np.bincount(y, excess, shape[0]) / shape[1]
+        columns -= np.bincount(x, excess, shape[1]) / shape[0]
+        lifted = np.zeros((shape[0] // size + 1, shape[1] // size + 1), np.float32)
+        np.add.at(lifted, (y // size, x // size), excess / size**2)
+        cells -= lifted[:-1, :-1]
+        ceiling = ceiling if ceiling > floor else 0
+
+    level = rows.mean()  # both the rows and the columns hold it
+    steady_rows, steady_columns = reproducible(rows - level), reproducible(columns - level)
+    fixed = _spread(steady_rows + level, steady_columns, reproducible(_centred(cells)), size)
+    smooth = fixed[size // 2 :: size, size // 2 :: size].copy()
+    variance = float(np.einsum("ij,ij->i", rest, rest).sum(dtype=float)) / rest.size
+    own_variance = max(variance - pixel_variance / count, 0)
+    rest *= np.float32(own_variance / max(variance, 1e-12))
+    fixed += rest
+    fixed.flat[hot] = mean.flat[hot]
+    for (y0, x0), left in np.ndenumerate(tile_means(fixed, period)):
+        fixed[y0::period, x0::period] -= np.float32(left)
+    return Pattern(
+        fixed=fixed,
+        rows=rows - level - steady_rows,
+        columns=columns - level - steady_columns,
+        sigma_dn=float(np.sqrt(smooth.var() + own_variance)),
+        shading_dn=float(np.ptp(cv2.blur(smooth, (3, 3)))),
+        hot_pixels=len(hot),
+    )
+
+
+def reproducible(frames: Array) -> Array:
+    """(N, ...) -> (...): the Wiener estimate of what the frames share, by band of the DCT."""
+    spectra = fft.dctn(frames, axes=range(1, frames.ndim), norm="ortho")
+    shared, noise = spectra.mean(axis=0), spectra.var(axis=0, ddof=1) / len(frames)
+    frequency = np.max(np.indices(shared.shape), axis=0)
+    first = 16 if shared.ndim == 1 else 4
+    bands = np.ceil(np.log2(np.maximum(frequency + 1, first) / first)).astype(int)
+    for band in range(bands.max() + 1):
+        inside = bands == band
+        power, floor = shared[inside] ** 2, max(noise[inside].mean(), 1e-24)
+        strong = power > 20 * floor  # these need no help from their neighbours, and give none
+        weak = power[~strong].mean() if not strong.all() else 0.0
+        chance = 2 * np.sqrt(2 / max((~strong).sum(), 1) * len(frames) / (len(frames) - 1))
+        weight = 1 - floor / weak if weak > floor * (1 + chance) else 0.0
+        shared[inside] *= np.where(strong, 1 - floor / np.maximum(power, floor), weight)
+    return np.asarray(fft.idctn(shared, norm="ortho"))
+
+
+def _centred(cells: Array) -> Array:
+    """Without what belongs to whole rows and columns."""
+    cells = cells - cells.mean(axis=-1, keepdims=True)
+    return np.asarray(cells - cells.mean(axis=-2, keepdims=True))
+
+
+def _spread(rows: Array, columns: Array, cells: Array, size: int) -> Array:
+    """(H, W) float32: the three components, added up."""
+    padded = np.pad(cells.astype(np.float32), ((0, 1), (0, 1)), mode="edge")
+    full = cv2.resize(padded, None, fx=size, fy=size, interpolation=cv2.INTER_LINEAR)
+    image = full[: len(rows), : len(columns)] + rows.astype(np.float32)[:, None]
+    image += (columns - columns.mean()).astype(np.float32)
+    return np.asarray(image)
+
+
+def _clipped_variance(image: Array) -> float:
+    sample = image.ravel()[:: max(1, image.size // 200_000) | 1].astype(float)
+    reach = 3 * np.quantile(abs(sample), 0.9) + 0.5
+    return float(np.mean(sample[abs(sample) < reach] ** 2))

@@ -1,0 +1,86 @@
+"""Synthetic darks against real ones that were left out of the fit, one at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from sied_synth.alignment.histogram import kl_divergence
+from sied_synth.calibration.darks import fit_darks
+from sied_synth.calibration.survey import survey
+from sied_synth.compiled import Array
+from sied_synth.frames.cfa import tile_means, tile_over
+from sied_synth.frames.frame import Frame
+from sied_synth.noise.darken import darken
+from sied_synth.noise.profile import Camera, NoiseModel, Profile, ProfileDocument, Realism
+
+WINDOW = (504, 768)
+FLOOR = "real"
+MODELS: tuple[NoiseModel, ...] = ("calibrated", "poisson-gaussian", "eld")
+_BAND_EDGES = (1e-9, 1 / 16, 1 / 4)  # cycles a pixel; the first band is the axis itself
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Shares of the pixels in each bin, over all folds, for the real darks and each model."""
+
+    centres_dn: Array
+    shares: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class _Looks:
+    counts: Array
+    row_variance: float
+    spectrum: Array
+
+
+def compare(darks: list[Frame], camera: Camera) -> tuple[dict[str, Realism], Histograms]:
+    """`darks` are three or more windows, each standing for a whole small sensor."""
+    width, height = darks[0].size
+    camera = camera.model_copy(update={"width": width, "height": height})
+    black = np.rint(np.mean([tile_means(dark.mosaic, dark.period) for dark in darks], axis=0))
+    black_map = tile_over(black.astype(np.int32), (height, width))
+    surveys = [survey(dark) for dark in darks]
+    step = max(1, round(surveys[0].sigma_dn / 3))
+    reach = int(np.ceil(8 * surveys[0].sigma_dn / step)) + 1
+    bands = np.add.outer(
+        4 * np.searchsorted(_BAND_EDGES, abs(fft.fftfreq(height))),
+        np.searchsorted(_BAND_EDGES, fft.rfftfreq(width)),
+    ).ravel()
+
+    def looks(frame: Frame) -> _Looks:
+        bins = ((frame.mosaic - black_map + step // 2) // step).clip(-reach, reach) + reach
+        means = tile_over(tile_means(frame.mosaic, frame.period).astype(np.float32), bins.shape)
+        noise = frame.mosaic - means
+        return _Looks(
+            np.bincount(bins.ravel(), minlength=2 * reach + 1),
+            float(noise.mean(axis=1).var()),
+            np.bincount(bands, (abs(fft.rfft2(noise)) ** 2).ravel())[1:],
+        )
+
+    real = [looks(dark) for dark in darks]
+    pairs: dict[str, list[tuple[_Looks, _Looks]]] = {name: [] for name in (FLOOR, *MODELS)}
+    for out, left_out in enumerate(real):
+        rest = [(out + ahead) % len(darks) for ahead in range(1, len(darks))]
+        entry, bank = fit_darks([surveys[i] for i in rest], (darks[i].mosaic for i in rest), 2)
+        entry = entry.model_copy(update={"gain_dn_per_e": 1.0})  # no light, so any gain serves
+        profile = Profile(ProfileDocument(camera=camera, isos=[entry]), {entry.iso: bank})
+        pairs[FLOOR] += [(left_out, real[i]) for i in rest]
+        for model in MODELS:
+            made = (darken(darks[out], profile, 0, seed=s, noise=model) for s in (out, out + 99))
+            pairs[model] += [(left_out, looks(frame)) for frame in made]
+    totals = {name: np.sum([b.counts for _, b in both], axis=0) for name, both in pairs.items()}
+    histograms = Histograms(
+        step * np.arange(-reach, reach + 1), {name: n / n.sum() for name, n in totals.items()}
+    )
+    return {name: _score(both) for name, both in pairs.items()}, histograms
+
+
+def _score(pairs: list[tuple[_Looks, _Looks]]) -> Realism:
+    decibels = [10 * np.log10((b.spectrum + 1e-9) / (a.spectrum + 1e-9)) for a, b in pairs]
+    return Realism(
+        kl=np.mean([kl_divergence(a.counts, b.counts) for a, b in pairs]),
+        row_ratio=np.sqrt(sum(b.row_variance for _, b in pairs) / sum(a.row_variance for a, _ in pairs)),
+        spectrum_db=np.sqrt(np.mean(np.square(decibels))),
+    )

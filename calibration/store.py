@@ -1,0 +1,74 @@
+"""Writing a profile, so that a failed or killed run leaves the earlier one as it was."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from sied_synth.calibration.realism import Histograms
+from sied_synth.calibration.report import profile_page
+from sied_synth.calibration.transfer import Gain
+from sied_synth.errors import InputError
+from sied_synth.noise.profile import DOCUMENT, Bank, Profile, ProfileDocument, bank_files
+from sied_synth.report.page import REPORT
+from sied_synth.storage import documents, locks
+from sied_synth.storage.files import PARTIAL, write_text
+
+
+def is_finished(out: Path, digest: Callable[[str], str], overwrite: bool) -> bool:
+    """Whether `out` is the profile of these inputs. Refuses to go on where that would lose work."""
+    if out.is_file() or (out / "dataset.json").exists():
+        raise InputError(f"{out} is not a profile's folder. Choose another --out.")
+    if not (out / DOCUMENT).exists():
+        if (out / REPORT).exists():
+            raise InputError(f"{out} holds a {REPORT} that is no profile's. Choose another --out.")
+        return False
+    if overwrite:
+        return False
+    earlier = documents.load(ProfileDocument, out / DOCUMENT)
+    changed = [kind for kind, stored in earlier.inputs.items() if digest(kind) != stored]
+    fills_in_gain = earlier.isos[0].gain_dn_per_e is None and "darkframes" not in changed
+    if changed and not fills_in_gain:
+        raise InputError(
+            f"{out} holds a profile from other {' and '.join(changed)}. Pass --overwrite to "
+            "replace it, or choose another --out."
+        )
+    return not changed
+
+
+@contextmanager
+def staging(out: Path) -> Iterator[Path]:
+    stage = out / PARTIAL
+    with locks.writing(out):
+        shutil.rmtree(stage, ignore_errors=True)
+        stage.mkdir()
+        try:
+            yield stage
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def stage_bank(stage: Path, iso: int, bank: Bank) -> Bank:
+    """Move a bank from memory to disk."""
+    files = {name: stage / file for name, file in bank_files(iso).items()}
+    for name, path in files.items():
+        np.save(path, getattr(bank, name))
+    return Bank(**{name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()})
+
+
+def commit(
+    stage: Path, out: Path, profile: Profile, gains: list[Gain], histograms: dict[int, Histograms]
+) -> None:
+    write_text(stage / REPORT, profile_page(profile, gains, histograms))
+    write_text(stage / DOCUMENT, profile.document.to_json(indent=2))
+    # With the document gone first and back last, old and new files never pass for one profile.
+    for name in (REPORT, DOCUMENT):
+        (out / name).unlink(missing_ok=True)
+    for path in out.glob("iso*.npy"):
+        iso = path.name[3:].partition("-")[0]
+        if iso.isdecimal() and path.name in bank_files(int(iso)).values():
+            path.unlink()
+    for path in [*stage.glob("*.npy"), stage / DOCUMENT, stage / REPORT]:
+        path.replace(out / path.name)

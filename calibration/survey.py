@@ -1,0 +1,89 @@
+"""One pass over a frame, leaving what the checks and the fit need, and none of its pixels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sied_synth.compiled import Array, kernel
+from sied_synth.frames.cfa import tile_over
+from sied_synth.frames.frame import Frame
+
+_CELL = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    frame: Frame
+    """Its mosaic has the right shape, and no values."""
+    tile: Array
+    """(p, p) means."""
+    rows: Array
+    """(H,) means, less the tile's."""
+    columns: Array
+    cells: Array
+    """Means of squares of `cell_size` pixels, less the tile's."""
+    row_squares: Array
+    """(H,) int64 sums of squares."""
+    histogram: Array
+    """Counts of each value from `lowest` up, in a sample of the pixels."""
+    lowest: int
+    sigma_dn: float
+    """A rough noise level, from differences of neighbours."""
+
+    @property
+    def level_dn(self) -> float:
+        return float(self.tile.mean())
+
+    @property
+    def clips_at(self) -> int | None:
+        """The frame's highest value, where it is bright and many pixels are piled up on it."""
+        peak, top = self.lowest + len(self.histogram) - 1, self.histogram[-1]
+        piled = top > 0.002 * self.histogram.sum() and top > 3 * self.histogram[-3:-1].sum()
+        return peak if piled and peak > self.frame.white_dn / 2 else None
+
+
+def cell_size(period: int) -> int:
+    return -(-_CELL // period) * period
+
+
+def survey(frame: Frame) -> Survey:
+    (width, height), period = frame.size, frame.period
+    size = cell_size(period)
+    rows, squares = np.empty(height, np.int64), np.empty(height, np.int64)
+    columns = np.zeros((period, width), np.int64)
+    strips = np.zeros((height // size + 1, width), np.int32)
+    _sums(np.ascontiguousarray(frame.mosaic), size, rows, squares, columns, strips)
+    by_phase = columns / np.bincount(np.arange(height) % period)[:, None]
+    tile = np.stack([by_phase[:, x::period].mean(axis=1) for x in range(period)], axis=1)
+    cells = strips[:-1, : width // size * size].reshape(height // size, -1, size).sum(axis=2)
+    sample = frame.thin(250_000 // period**2).mosaic
+    lowest, middle = int(sample.min()), frame.centre(512, 512).mosaic.astype(np.float32)
+    steps = abs(middle[:, period:] - middle[:, :-period])
+    return Survey(
+        frame=replace(frame, mosaic=np.broadcast_to(np.uint16(0), frame.mosaic.shape)),
+        tile=tile,
+        rows=rows / width - np.resize(tile_over(tile, (period, width)).mean(axis=1), height),
+        columns=columns.sum(axis=0) / height
+        - np.resize(tile_over(tile, (height, period)).mean(axis=0), width),
+        cells=(cells / size**2 - tile.mean()).astype(np.float32),
+        row_squares=squares,
+        histogram=np.bincount(sample.ravel() - lowest).astype(np.int32),
+        lowest=lowest,
+        sigma_dn=float(np.sqrt(np.mean(steps.clip(0, 3 + 8 * np.median(steps)) ** 2) / 2)),
+    )
+
+
+@kernel
+def _sums(
+    mosaic: Array, size: int, rows: Array, squares: Array, columns: Array, strips: Array
+) -> None:
+    for y in range(len(mosaic)):
+        row, column, strip = mosaic[y], columns[y % len(columns)], strips[y // size]
+        total = square = 0
+        for x in range(len(row)):
+            value = np.int64(row[x])
+            total += value
+            square += value * value
+            column[x] += value
+            strip[x] += value
+        rows[y], squares[y] = total, square

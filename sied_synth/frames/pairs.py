@@ -1,0 +1,91 @@
+"""Whether a short and a long exposure show the same scene, pixel for pixel."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.frames.cfa import whole_tiles
+from sied_synth.frames.frame import Frame
+
+MAX_SHIFT_PIXELS = 0.4
+
+
+@dataclass(frozen=True)
+class PairFault:
+    kind: Literal["swapped", "shifted", "different"]
+    text: str
+
+
+def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | None:
+    """None where the two agree, or where the short one is too noisy to tell."""
+    period = long.period
+    cell = period * max(2, min(long.size) // period // 24)
+    dim, bright = _means(short.mosaic, cell), _means(long.mosaic, cell)
+    slope, unexplained = _agreement(dim, bright, _unsaturated(short, long, cell, saturation_dn))
+    if unexplained < 0.3 and dim.mean() > bright.mean() and slope > 1.5 * _gain_ratio(short, long):
+        return PairFault("swapped", "the short exposure is the brighter: the two look swapped")
+    shift = _shift(short.centre(1536, 1536), long.centre(1536, 1536), saturation_dn)
+    if unexplained > 0.3:
+        (x, y), peak = cv2.phaseCorrelate(_means(long.mosaic, 4 * period), _means(short.mosaic, 4 * period))
+        shift = float(np.hypot(x, y)) * 4 * period
+        if peak < 0.25 or shift < 2 * period:
+            return PairFault("different", "the short and long exposures show different scenes")
+    if shift > MAX_SHIFT_PIXELS:
+        return PairFault("shifted", f"the short exposure is shifted by {shift:.1f} pixels or more")
+    return None
+
+
+def _gain_ratio(short: Frame, long: Frame) -> float:
+    return short.iso / long.iso if short.iso and long.iso else 1.0
+
+
+def _means(mosaic: Array, cell: int) -> Array:
+    rows = whole_tiles(mosaic, cell).sum(axis=1, dtype=np.uint32)
+    return np.asarray(rows @ np.full(cell, cell**-2, np.float32), np.float32)
+
+
+def _unsaturated(short: Frame, long: Frame, cell: int, saturation_dn: int) -> Array:
+    return _means((short.mosaic >= saturation_dn) | (long.mosaic >= saturation_dn), cell) < 0.005
+
+
+def _agreement(dim: Array, bright: Array, clear: Array) -> tuple[float, float]:
+    """The slope of one on the other, and the share of the short one's contrast that it misses.
+
+    Row and column noise are taken out with the means of the rows and columns of cells.
+    """
+    if clear.sum() < 30:
+        return 0.0, 0.0
+    a, b = (np.ma.masked_array(image.astype(float), ~clear) for image in (dim, bright))
+    for axis in (0, 1, 0, 1):
+        a, b = a - a.mean(axis, keepdims=True), b - b.mean(axis, keepdims=True)
+    slope = float((a * b).sum() / max((b * b).sum(), 1e-9))
+    rest = a - slope * b
+    # Noise doesn't carry from a cell to its neighbour, and a picture does.
+    missed, contrast = (float((x[1:, 1:] * x[:-1, :-1]).filled(0).sum()) for x in (rest, a))
+    chance = float((rest**2).sum()) * 5 / np.sqrt(clear.sum())
+    # A dim frame's shading can rival its picture, so a fault needs contrast in DN as well.
+    visible = missed > max(chance, 0.05 * clear.sum())
+    return slope, missed / max(contrast, missed) if visible else 0.0
+
+
+def _shift(short: Frame, long: Frame, saturation_dn: int) -> float:
+    """A lower bound on the shift in pixels, from the residual's slope on the picture's gradient."""
+    cell = max(long.period, 2)
+    dim, bright = _means(short.mosaic, cell), _means(long.mosaic, cell)
+    clear = _unsaturated(short, long, cell, saturation_dn).astype(np.uint8)
+    inner = cv2.erode(clear, np.ones((3, 3), np.uint8))[1:-1, 1:-1] > 0
+    if inner.sum() < 100:
+        return 0.0
+    across = (bright[1:-1, 2:] - bright[1:-1, :-2]) / np.float32(2 * cell)
+    down = (bright[2:, 1:-1] - bright[:-2, 1:-1]) / np.float32(2 * cell)
+    columns = np.array([a[inner] for a in (bright[1:-1, 1:-1], across, down, dim[1:-1, 1:-1])])
+    covariance = np.cov(columns)
+    inverse = np.linalg.pinv(covariance[:3, :3])
+    fit = inverse @ covariance[:3, 3]
+    error = np.sqrt(abs(inverse.diagonal() * (covariance[3, 3] - fit @ covariance[:3, 3])) / inner.sum())
+    # Row noise makes the vertical error larger than this, hence the wide margin.
+    sure = np.maximum(abs(fit[1:]) - 6 * error[1:], 0)
+    return float(np.hypot(*sure) / (abs(fit[0]) + 6 * error[0] + 1e-12))

@@ -1,0 +1,74 @@
+"""Self-contained HTML pages. Every value is escaped, and every picture is inline."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+REPORT = "report.html"
+COLOURS = ("#1f5fa8", "#d9730d", "#2b8a57", "#9c4aa8")
+
+
+@dataclass(frozen=True)
+class Table:
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    uri: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    items: Sequence[str] = ()
+    table: Table | None = None
+    pictures: Sequence[Picture] = ()
+    per_row: int = 3
+
+
+def page(title: str, lead: str, sections: Sequence[Section], verdict: bool | None = None) -> str:
+    """`verdict` colours the lead. Sections with nothing to show are dropped."""
+    environment = Environment(
+        loader=PackageLoader("sied_synth.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    shown = [s for s in sections if s.items or s.pictures or (s.table and s.table.rows)]
+    template = environment.get_template("page.html")
+    return template.render(title=title, lead=lead, sections=shown, verdict=verdict)
+
+
+def data_uri(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def new_plot(rows: Sequence[int] = (1,), width: float = 4.4) -> tuple["Figure", Any]:
+    """A figure with axes above one another, their heights in the ratio of `rows`."""
+    from matplotlib.figure import Figure  # half a second, which only a report should cost
+
+    figure = Figure(figsize=(width, 3.1))
+    figure.subplots_adjust(left=0.75 / width, right=0.97, bottom=0.16, top=0.95, hspace=0.1)
+    axes = figure.subplots(len(rows), sharex=True, height_ratios=rows)
+    for each in figure.axes:
+        each.spines[["top", "right"]].set_visible(False)
+        each.set_prop_cycle(color=COLOURS)
+        each.tick_params(labelsize=9)
+    return figure, axes
+
+
+def plotted(figure: "Figure", caption: str) -> Picture:
+    for axes in figure.axes:
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(frameon=False, fontsize=8)
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=110, metadata={"Software": None})
+    return Picture(data_uri(file.getvalue(), "png"), caption)

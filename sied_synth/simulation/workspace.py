@@ -1,0 +1,134 @@
+"""A folder of simulated captures, shot as the capture guide asks."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.resources import files
+from itertools import product
+from os import PathLike
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.errors import InputError
+from sied_synth.frames.chart import chart_reflectance
+from sied_synth.frames.colour import linear_from_srgb
+from sied_synth.frames.discover import find_files
+from sied_synth.frames.dng import write_dng
+from sied_synth.frames.frame import Frame
+from sied_synth.frames.pictures import PICTURE_SUFFIXES, read_picture
+from sied_synth.progress import track
+from sied_synth.simulation.camera import SimulatedCamera
+from sied_synth.storage.files import digest_of, fingerprint, inside, write_text
+
+Shot = Callable[[np.random.Generator], Frame]
+
+ISOS = (100, 400, 1600, 2000, 6400, 25600)
+TRUTH = "truth.json"
+_BUNDLED = (
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "ihc.png",
+    "motorcycle_left.png",
+    "rocket.jpg",
+)
+_STANDARD_LUX = (0.0005, 0.005, 0.05)
+_FLAT_LEVELS = (0.03, 0.12, 0.3, 0.55)
+
+
+def bundled_photos() -> list[Path]:
+    """Photographs that scikit-image ships, so nothing is downloaded."""
+    return [Path(str(files("skimage.data") / name)) for name in _BUNDLED]
+
+
+def simulate(
+    out: str | PathLike[str],
+    photos: str | PathLike[str] | None = None,
+    camera: SimulatedCamera | None = None,
+    isos: tuple[int, ...] = ISOS,
+    darks: int = 6,
+    overwrite: bool = False,
+) -> None:
+    """Write `darkframes/ flats/ scenes/ standards/`, and the true parameters as `truth.json`."""
+    out, camera = Path(out), camera or SimulatedCamera()
+    pictures = bundled_photos() if photos is None else find_files(Path(photos), PICTURE_SUFFIXES)
+    if not pictures:
+        raise InputError(f"{photos} holds no photographs. Expected JPEG, PNG, TIFF or WebP files.")
+    if len({path.stem.casefold() for path in pictures}) < len(pictures):
+        raise InputError(f"Two photographs in {photos} have the same name. Rename one.")
+    truth = camera.truth(isos)
+    recipe = digest_of(truth, darks, [(path.stem, fingerprint(path)) for path in pictures])
+    shots = list(_shot_list(camera, pictures, isos, darks))
+    _make_room(out, recipe, overwrite)
+    names = [name for name, _ in shots]
+    write_text(out / TRUTH, json.dumps(truth | {"recipe": recipe, "files": names}, indent=2) + "\n")
+    for index, (name, shoot) in enumerate(track(shots, "Simulating")):
+        if not (out / name).exists():
+            write_dng(shoot(np.random.default_rng([camera.seed, 4, index])), out / name)
+
+
+def _make_room(out: Path, recipe: str, overwrite: bool) -> None:
+    """Refuse a folder of other captures. `overwrite` deletes an earlier simulation's alone."""
+    try:
+        earlier = json.loads((out / TRUTH).read_bytes())
+        same, ours = earlier["recipe"] == recipe, {inside(out, name) for name in earlier["files"]}
+    except FileNotFoundError:
+        same, ours = False, set()
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{out / TRUTH} is not a simulation's. Choose another folder.") from error
+    if same:
+        return
+    folders = (out / name for name in ("darkframes", "flats", "scenes", "standards"))
+    present = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+    if present - ours:
+        raise InputError(f"{out} already holds {min(present - ours)}. Choose another folder.")
+    if present and not overwrite:
+        raise InputError(f"{out} holds another simulation. Pass --overwrite to replace it.")
+    for path in present:
+        path.unlink()
+
+
+def _shot_list(
+    camera: SimulatedCamera, pictures: list[Path], isos: tuple[int, ...], darks: int
+) -> Iterator[tuple[str, Shot]]:
+    def shot(light: Callable[[], Array | float], iso: int, seconds: float = 1.0) -> Shot:
+        return lambda rng: camera.capture(light(), iso, rng, seconds)
+
+    def flat(level: float, iso: int) -> Array:
+        y, x = np.linspace(-1, 1, camera.height)[:, None], np.linspace(-1, 1, camera.width)
+        return np.asarray(level * full_e(iso) * (1 - 0.15 * (x**2 + y**2)), np.float32)
+
+    def full_e(iso: int) -> float:
+        return (camera.white_dn - camera.black_dn) / camera.gain_dn_per_e(iso)
+
+    def chart(lux: float) -> Array:
+        return camera.electrons(chart_reflectance(camera.width, camera.height), lux, 1.0, 2.0)
+
+    def scene(path: Path, seconds: float) -> Array:
+        # Lit so that white fills 90% of the range in 1/10 s at the lowest ISO.
+        lux = 0.9 * full_e(isos[0]) * 2.0**2 / (0.1 * camera.green_e_per_lux_s)
+        return camera.electrons(photo_reflectance(path, camera), lux, seconds, 2.0)
+
+    for iso, index in product(isos, range(darks)):
+        yield f"darkframes/ISO{iso}/dark_{index}.dng", shot(float, iso)
+    for iso, level, twin in product(sorted({isos[0], isos[len(isos) // 2]}), _FLAT_LEVELS, "ab"):
+        yield f"flats/ISO{iso}/{level:.2f}_{twin}.dng", shot(partial(flat, level, iso), iso, level)
+    for lux in _STANDARD_LUX:
+        yield f"standards/{lux}/chart.dng", shot(partial(chart, lux), isos[len(isos) * 2 // 3])
+    for path, (role, seconds) in product(pictures, (("long", 0.1), ("short", 0.002))):
+        yield f"scenes/{role}/{path.stem}.dng", shot(partial(scene, path, seconds), isos[0], seconds)
+
+
+def photo_reflectance(path: Path, camera: SimulatedCamera) -> Array:
+    """(H, W, 3) linear sRGB: the middle of a photograph, resized to fill the sensor."""
+    picture = read_picture(path)
+    zoom = min(picture.shape[1] / camera.width, picture.shape[0] / camera.height)
+    width, height = round(camera.width * zoom), round(camera.height * zoom)
+    x, y = (picture.shape[1] - width) // 2, (picture.shape[0] - height) // 2
+    to_linear = linear_from_srgb(np.arange(256) / 255).astype(np.float32)
+    linear = to_linear[picture[y : y + height, x : x + width]]
+    how = cv2.INTER_AREA if zoom > 1 else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(linear, (camera.width, camera.height), interpolation=how).clip(0))
