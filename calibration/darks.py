@@ -13,6 +13,7 @@ from sied_synth.calibration.pattern import Stack, fit_pattern
 from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import tile_means, tile_over
+from sied_synth.noise.planes import to_half
 from sied_synth.noise.profile import Analog, Bank, Interval, IsoProfile
 
 MAX_BANK_FRAMES = 8
@@ -68,7 +69,7 @@ def fit_darks(
         base = (tile_over(own_black, (period, frame.size[0])) + columns[index]).astype(np.float32)
         rng = np.random.default_rng([frame.need_iso(), index])
         noise = restore(kept.pop(0), fixed, rows[index], base, sigma, rng)
-        pixels[index] = _normalised(noise, period, sigma)
+        to_half(_normalised(noise, period, sigma), pixels[index])
 
     margin = stdtrit(count - 1, 0.975) * tiles.std(axis=0, ddof=1) / np.sqrt(count)
     times = [dark.frame.exposure_s for dark in darks if dark.frame.exposure_s]
@@ -98,10 +99,14 @@ def fit_darks(
             column_sigma_dn=np.sqrt(column),
         ),
     )
-    return entry, Bank(fixed.clip(-65000, 65000).astype(np.float16), pixels, rows, columns)
+    bank = Bank(np.empty(fixed.shape, np.float16), pixels, rows, columns)
+    to_half(fixed, bank.fixed)
+    return entry, bank
 
 
-def _stack(mosaics: Iterable[Array], shape: tuple[int, ...], keep: int) -> tuple[Stack, list[Array]]:
+def _stack(
+    mosaics: Iterable[Array], shape: tuple[int, ...], keep: int
+) -> tuple[Stack, list[Array]]:
     stack = Stack(
         np.zeros(shape, np.uint32), np.zeros(shape, np.uint16), np.full(shape, 65535, np.uint16)
     )

@@ -147,16 +147,25 @@ def _slope(pairs: list[_Pair]) -> float:
 def _fit(pairs: list[_Pair], sensor: Sensor, points: Points, limit: float, top: int) -> Gain:
     """Least squares through the dark's point. The error allows for a curve that is not straight."""
     signal, excess = _joined(pairs)
-    gain, level = _slope(pairs), signal @ signal / signal.sum()
-    margin = 1.96 * np.linalg.norm(signal * (excess - gain * signal)) / (signal @ signal)
+    # The darks may be from another day, so the flats can move that point within its interval.
+    low, high = sensor.nearest.read_sigma_ci
+    doubt = (high**2 - low**2) / 4 if sensor.served else sensor.read_variance_dn2
+    doubt = np.hypot(doubt, _slope(pairs) * sensor.nearest.offset_sigma_dn)
+    error = (sensor.read_variance_dn2 + _slope(pairs) * signal.clip(0)) * np.sqrt(2 / BLOCK**2)
+    design = np.stack([signal, np.full_like(signal, doubt)]) / error
+    covariance = np.linalg.inv(design @ design.T + np.diag([0, 1]))
+    shift = doubt * (covariance @ design @ (excess / error))[1]
+    dark_margin = 1.96 * doubt * np.sqrt(covariance[1, 1])
+
+    pairs = [_Pair(pair.names, pair.signal, pair.excess - shift) for pair in pairs]
+    gain, power = _slope(pairs), signal @ signal
+    margin = 1.96 * np.linalg.norm(signal * (excess - shift - gain * signal)) / power
     if len(pairs) > 2:
         pulls = [pair.signal @ (pair.excess - gain * pair.signal) for pair in pairs]
-        scatter = np.linalg.norm(pulls) / (signal @ signal) * np.sqrt(len(pairs) / (len(pairs) - 1))
+        scatter = np.linalg.norm(pulls) / power * np.sqrt(len(pairs) / (len(pairs) - 1))
         margin = max(margin, stdtrit(len(pairs) - 1, 0.975) * scatter)
-    low, high = sensor.nearest.read_sigma_ci
-    dark_margin = (high**2 - low**2) / 2 if sensor.served else sensor.read_variance_dn2
-    black_margin = 1.96 * gain * sensor.nearest.offset_sigma_dn
-    margin = np.linalg.norm([margin, dark_margin / level, black_margin / level])
+    margin = np.hypot(margin, dark_margin * signal.sum() / power)
+    points = Points(points.signal, points.excess - shift, points.error)
     line = gain * points.signal
     bends = (abs(points.excess - line) - 3 * points.error - 2 * dark_margin) / abs(line)
     nonlinearity = float(np.max(bends, where=points.signal < limit, initial=0))

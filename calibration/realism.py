@@ -81,6 +81,8 @@ def _score(pairs: list[tuple[_Looks, _Looks]]) -> Realism:
     decibels = [10 * np.log10((b.spectrum + 1e-9) / (a.spectrum + 1e-9)) for a, b in pairs]
     return Realism(
         kl=np.mean([kl_divergence(a.counts, b.counts) for a, b in pairs]),
-        row_ratio=np.sqrt(sum(b.row_variance for _, b in pairs) / sum(a.row_variance for a, _ in pairs)),
+        row_ratio=np.sqrt(
+            sum(b.row_variance for _, b in pairs) / sum(a.row_variance for a, _ in pairs)
+        ),
         spectrum_db=np.sqrt(np.mean(np.square(decibels))),
     )

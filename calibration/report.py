@@ -143,7 +143,9 @@ def _histogram(iso: int, histograms: Histograms) -> Picture:
     for name, shares in histograms.shares.items():
         style = {"color": "black", "marker": "o", "markersize": 3, "linestyle": ""}
         seen = np.where(shares > 0, shares, np.nan)[1:-1]  # the end bins hold all beyond them
-        axes.semilogy(histograms.centres_dn[1:-1], seen, label=name, **style if name == FLOOR else {})
+        axes.semilogy(
+            histograms.centres_dn[1:-1], seen, label=name, **style if name == FLOOR else {}
+        )
     axes.minorticks_off()
     axes.set(xlabel="DN from black", ylabel="Share of pixels")
     return plotted(figure, f"Darks at ISO {iso}")

@@ -1,9 +1,13 @@
+from .alignment.lux import estimate_lux as estimate_lux
+from .alignment.lux import light_line as light_line
+from .calibration.calibrate import calibrate as calibrate
+from .dataset.generate import generate as generate
+from .dataset.verify import verify as verify
 from .errors import InputError as InputError
 from .frames.dng import write_dng as write_dng
 from .frames.frame import Frame as Frame
 from .frames.isp import render as render
 from .frames.read import read_frame as read_frame
-from .calibration.calibrate import calibrate as calibrate
 from .noise.darken import darken as darken
 from .noise.profile import Profile as Profile
 from .noise.profile import load_profile as load_profile

@@ -1,13 +1,16 @@
 """The error that users see."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
     """Input that can't give a right result. The message names the cause and the remedy."""
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """One line for a pydantic error: the first field at fault, its value and what is expected."""
     first = error.errors()[0]
     field = ".".join(str(part) for part in first["loc"])

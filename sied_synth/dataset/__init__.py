@@ -1,0 +1,1 @@
+"""Planning, generating, laying out and verifying datasets."""

@@ -1,7 +1,7 @@
 """Finding frames in folders as people keep them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from sied_synth.errors import InputError
@@ -45,6 +45,11 @@ def need_frames(folder: Path, what: str) -> list[Path]:
             "or .raw files with a sensor.toml."
         )
     return paths
+
+
+def frames_in(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the frames in the folders named."""
+    return [f for path in paths for f in (need_frames(path, "frames") if path.is_dir() else [path])]
 
 
 def _refuse(error: OSError) -> None:

@@ -91,9 +91,10 @@ class Frame:
 
     def crop(self, x: int, y: int, width: int, height: int) -> Self:
         """A view that keeps its place on the sensor and its CFA phase."""
-        if min(x, y, width - 1, height - 1) < 0 or max(
-            x + width - self.size[0], y + height - self.size[1]
-        ) > 0:
+        if (
+            min(x, y, width - 1, height - 1) < 0
+            or max(x + width - self.size[0], y + height - self.size[1]) > 0
+        ):
             raise InputError(
                 f"The crop {width}x{height} at ({x}, {y}) is outside {self.name}, "
                 f"which is {self.size[0]}x{self.size[1]}."

@@ -4,14 +4,15 @@ Nothing in it depends on the picture: there is no auto-exposure, tone curve or d
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import MONO, Cfa, colour_index, tile_over, whole_tiles
-from sied_synth.frames.colour import matrix_or_identity, srgb_from_linear
+from sied_synth.frames.colour import as_balance, matrix_or_identity, srgb_from_linear
 from sied_synth.frames.demosaic import demosaic
-from sied_synth.frames.frame import Frame
+from sied_synth.frames.frame import Frame, Triple
 
 _STRIP_ROWS = 96
 _STEPS = 16383
@@ -45,6 +46,18 @@ def camera_rgb_strips(frame: Frame, gain: float = 1.0) -> Iterator[tuple[slice, 
     for top in range(0, len(balanced), _STRIP_ROWS):
         bottom = min(top + _STRIP_ROWS, len(balanced))
         yield slice(top, bottom), demosaic(balanced, frame.cfa, top, bottom)
+
+
+def grey_world(frames: list[Frame]) -> Triple | None:
+    """The white balance that makes the frames' unsaturated parts grey on average."""
+    total = np.zeros(3)
+    for frame in frames:
+        plain = replace(frame.thin(100_000), white_balance=None)
+        planes = _bin_colours(_balanced(plain, 1.0), frame.cfa, 1)
+        total += planes[:, planes.max(axis=0) < 0.9].sum(axis=1, dtype=float)
+    if total.min() <= 0 or frames[0].cfa == MONO:
+        return None
+    return as_balance(*(1 / total))
 
 
 def upright(picture: Array, orientation: int, undo: bool = False) -> Array:

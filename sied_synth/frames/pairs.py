@@ -29,7 +29,9 @@ def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | Non
         return PairFault("swapped", "the short exposure is the brighter: the two look swapped")
     shift = _shift(short.centre(1536, 1536), long.centre(1536, 1536), saturation_dn)
     if unexplained > 0.3:
-        (x, y), peak = cv2.phaseCorrelate(_means(long.mosaic, 4 * period), _means(short.mosaic, 4 * period))
+        (x, y), peak = cv2.phaseCorrelate(
+            _means(long.mosaic, 4 * period), _means(short.mosaic, 4 * period)
+        )
         shift = float(np.hypot(x, y)) * 4 * period
         if peak < 0.25 or shift < 2 * period:
             return PairFault("different", "the short and long exposures show different scenes")
@@ -85,7 +87,9 @@ def _shift(short: Frame, long: Frame, saturation_dn: int) -> float:
     covariance = np.cov(columns)
     inverse = np.linalg.pinv(covariance[:3, :3])
     fit = inverse @ covariance[:3, 3]
-    error = np.sqrt(abs(inverse.diagonal() * (covariance[3, 3] - fit @ covariance[:3, 3])) / inner.sum())
+    error = np.sqrt(
+        abs(inverse.diagonal() * (covariance[3, 3] - fit @ covariance[:3, 3])) / inner.sum()
+    )
     # Row noise makes the vertical error larger than this, hence the wide margin.
     sure = np.maximum(abs(fit[1:]) - 6 * error[1:], 0)
     return float(np.hypot(*sure) / (abs(fit[0]) + 6 * error[0] + 1e-12))

@@ -35,6 +35,10 @@ class Scene:
     def files(self) -> list[Path]:
         return [path for path in (self.long, self.short, self.srgb) if path]
 
+    def absolute(self) -> "Scene":
+        short, srgb = (path and path.absolute() for path in (self.short, self.srgb))
+        return replace(self, long=self.long.absolute(), short=short, srgb=srgb)
+
 
 def parse_sid_name(stem: str) -> tuple[str, int, float] | None:
     """The id, burst and seconds of a name like 00001_00_0.1s."""

@@ -2,8 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -15,9 +14,11 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import shift_tile, tile_over
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.scenes import Split
-from sied_synth.noise.kernel import POOLED_PIXELS, Dark, Light, Plane, add_noise, plane
+from sied_synth.noise.kernel import Dark, Light, add_noise
+from sied_synth.noise.planes import Plane, plane
 from sied_synth.noise.profile import NoiseModel, Profile
 from sied_synth.noise.sensor import Sensor, sensor_at, sensor_of
+from sied_synth.noise.source import Source
 
 
 def darken(
@@ -57,47 +58,6 @@ def darken(
     return Darkener(source, target, noise, split).run(scale, seed, threads)
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A frame to darken, with the sensor that took it."""
-
-    frame: Frame
-    sensor: Sensor
-    clean: bool = False
-    """True for a picture that has no noise or fixed pattern of this sensor."""
-
-    @cached_property
-    def expo_dn(self) -> float:
-        return self.sensor.expo_dn(self.frame)
-
-    @property
-    def expo_e(self) -> float:
-        return self.expo_dn / self.sensor.gain_dn_per_e
-
-    def thinned(self, tiles: int) -> "Source":
-        return replace(self, frame=self.frame.thin(tiles))
-
-    def max_scale(self, target: Sensor) -> float:
-        """The largest scale at which this source's own noise fits inside the target's."""
-        if self.clean:
-            return math.inf
-        own, per_dn = self.sensor, target.gain_dn_per_e / self.sensor.gain_dn_per_e
-        read, room = own.read_variance_dn2, target.read_variance_dn2
-        if not own.served:
-            # Its noise is a guess, so stay where three times as much would not matter.
-            return min(0.05 * per_dn, math.sqrt(0.02 * room / (9 * read)))
-        # Only the pixel noise can be turned down. The rounding's share is added afresh.
-        room = target.pixel_sigma_dn**2 + target.column_sigma_dn**2 + target.row_sigma_dn**2
-        # Shot noise of a shadow that read noise hides is known only roughly: leave room for it.
-        slack = target.gain_dn_per_e * math.sqrt(read / POOLED_PIXELS)
-        square = read - slack / per_dn  # read s^2 + slack s (1 - s / per_dn) = room
-        root = math.sqrt(max(slack**2 + 4 * square * room, 0))
-        by_read = 2 * room / (slack + root)
-        floor = 0.1 * target.pixel_sigma_dn**2 / self.frame.sensor_size[0]  # too weak to measure
-        by_row = math.sqrt((target.row_sigma_dn**2 + floor) / max(own.row_sigma_dn**2, 1e-30))
-        return min(per_dn, by_read, by_row)
-
-
 class Darkener:
     """A source made ready for one ISO, to be run at any number of scales and seeds."""
 
@@ -107,23 +67,27 @@ class Darkener:
         target: Sensor,
         noise: NoiseModel = "calibrated",
         split: Split | None = None,
+        offset_dn: Array | float = 0.0,
     ) -> None:
         self.source, self.target, self.noise, self.split = source, target, noise, split
+        self._offset_dn = offset_dn
         self._from_bank = noise in ("calibrated", "paper")
         self._source_fixed = self._fixed_planes(source.sensor, not source.clean)
         self._target_fixed = self._fixed_planes(target, self._from_bank)
 
-    def colour_bias_dn(self, seed: int) -> Array:
-        """(p, p): the frame's offset from black. Only ELD's model draws one."""
+    def offset_dn(self, seed: int) -> Array:
+        """(p, p): the frame's offset from black. Only ELD's model draws one, its colour bias."""
         biases = np.array(self.target.nearest.colour_bias_dn)
         bias = biases[np.random.default_rng([seed, 1]).integers(len(biases))]
-        return np.asarray(bias.reshape(self.target.black_dn.shape) * (self.noise == "eld"))
+        return np.asarray(
+            bias.reshape(self.target.black_dn.shape) * (self.noise == "eld") + self._offset_dn
+        )
 
     def run(self, scale: float, seed: int, threads: int = 1) -> Frame:
         frame = self.source.frame
         rng = np.random.default_rng(seed)
         key = rng.integers(2**64, dtype=np.uint64)
-        light, dark = self._terms(scale, rng, self.colour_bias_dn(seed))
+        light, dark = self._terms(scale, rng, self.offset_dn(seed))
         out = np.empty(frame.mosaic.shape, np.uint16)
         rows = -(-len(out) // threads)
 

@@ -25,28 +25,10 @@ from sied_synth.noise.lanes import (
     row_key,
     smaller,
 )
+from sied_synth.noise.planes import Plane
 
 POOLED_PIXELS = 15
 _STEPS = np.arange(BLOCK, dtype=np.int32)
-
-
-class Plane(NamedTuple):
-    """A 2-D array as flat memory, so that a crop's rows are contiguous to the compiler."""
-
-    flat: Array
-    stride: int
-    weight: float32
-
-
-def plane(array: Array, weight: float = 1.0) -> Plane:
-    if array.strides[1] != array.itemsize or array.strides[0] < 0:
-        array = np.ascontiguousarray(array)
-    if array.dtype == np.float16:
-        array = array.view(np.int16)
-    stride = array.strides[0] // array.itemsize
-    length = (len(array) - 1) * stride + array.shape[1]
-    flat = np.lib.stride_tricks.as_strided(array, (length,), (array.itemsize,), writeable=False)
-    return Plane(flat, stride, float32(weight))
 
 
 class Light(NamedTuple):
@@ -141,13 +123,18 @@ def _rows(
             if mirrored:
                 for i in range(n):
                     count[i] = np.rint(x[i] - spare[i]) - count[i]
-            _pixel_noise(dark, y, start, row_key(seed, 2 * (origin[1] + y) + 1), column, bits, read, work)
+            _pixel_noise(
+                dark, y, start, row_key(seed, 2 * (origin[1] + y) + 1), column, bits, read, work
+            )
             _read_out(dark, light.keep, y, start, count, spare, read, out[y - top, start:])
 
 
 @inline
 def _source_electrons(light: Light, y: int, start: int, electrons: Array) -> None:
-    source, black = light.source.flat[y * light.source.stride + start :], light.black[y % len(light.black), start:]
+    source, black = (
+        light.source.flat[y * light.source.stride + start :],
+        light.black[y % len(light.black), start:],
+    )
     first, second = light.fixed
     pattern, weight, scale = first.flat[y * first.stride + start :], -first.weight, light.e_per_dn
     for i in range(len(electrons)):
@@ -181,14 +168,19 @@ def _pool_shadows(electrons: Array, sigma: Lane, period: int, estimate: Array) -
 
 
 @inline
-def _pixel_noise(dark: Dark, y: int, start: int, key: Lane, column: int, bits: Array, read: Array, work: Array) -> None:
+def _pixel_noise(
+    dark: Dark, y: int, start: int, key: Lane, column: int, bits: Array, read: Array, work: Array
+) -> None:
     bank, weight = dark.bank, dark.bank.weight
     if weight:
         source_row = (y + dark.bank_origin[1]) % (len(bank.flat) // bank.stride)
         done = 0
         while done < len(read):
             x = (dark.bank_origin[0] + start + done) % bank.stride
-            source, part = bank.flat[source_row * bank.stride + x :], read[done : done + bank.stride - x]
+            source, part = (
+                bank.flat[source_row * bank.stride + x :],
+                read[done : done + bank.stride - x],
+            )
             for i in range(len(part)):
                 part[i] = from_half(source[i]) * weight
             done += len(part)
@@ -222,7 +214,10 @@ def _read_out(
         pattern, weight = second.flat[y * second.stride + start :], second.weight / dark.gain
         for i in range(len(count)):
             count[i] = fma(from_half(pattern[i]), weight, count[i])
-    pattern, columns = first.flat[y * first.stride + start :], dark.columns[y % len(dark.columns), start:]
+    pattern, columns = (
+        first.flat[y * first.stride + start :],
+        dark.columns[y % len(dark.columns), start:],
+    )
     row = dark.rows[y]
     share = np.sqrt(dark.variance)
     if dark.variance_per_e:

@@ -13,11 +13,10 @@ from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import shift_tile, tile_means
 from sied_synth.frames.frame import Frame
+from sied_synth.noise.planes import add_pattern, pattern_mean, plane
 from sied_synth.noise.profile import Bank, IsoProfile, Profile
 from sied_synth.noise.rounding import ROUNDING_VARIANCE
 from sied_synth.storage.files import relative_to
-
-
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Sensor:
         for (y, x), black in np.ndenumerate(shift_tile(self.analog_black_dn, *frame.origin)):
             level[y :: frame.period, x :: frame.period] = black
         for pattern, weight in self.fixed:
-            level += np.float32(weight) * frame.window(pattern)
+            add_pattern(plane(frame.window(pattern), weight), level)
         return level
 
     def expo_dn(self, frame: Frame) -> float:
@@ -62,7 +61,7 @@ class Sensor:
         level = tile_means(frame.mosaic, frame.period).mean() - self.analog_black_dn.mean()
         if frame.size != frame.sensor_size:  # over the whole sensor the pattern's mean is 0
             for pattern, weight in self.fixed:
-                level -= weight * tile_means(frame.window(pattern), frame.period).mean()
+                level -= pattern_mean(plane(frame.window(pattern), weight), frame.mosaic.shape)
         return float(level)
 
     def expo_error_dn(self, frame: Frame) -> float:
@@ -73,6 +72,10 @@ class Sensor:
         unknown_black = 0.0 if self.served else 0.25 * self.read_variance_dn2
         pixels = self.read_variance_dn2 / frame.mosaic.size
         return float(np.sqrt(offset + lines + pixels + unknown_black))
+
+    def without_pattern(self, black_dn: Array) -> "Sensor":
+        """For a picture that this sensor didn't take, laid on a plain black."""
+        return replace(self, black_dn=black_dn, analog_black_dn=black_dn, fixed=())
 
     def with_black(self, frame: Frame) -> Frame:
         """The frame with the measured black in place of the one that it states."""
@@ -114,7 +117,7 @@ def need_gain(profile: Profile) -> None:
 
 def sensor_at(profile: Profile, iso: int) -> Sensor:
     """The sensor at an ISO that the profile serves."""
-    sensor = _sensor_near(profile, iso)
+    sensor = sensor_near(profile, iso)
     if not sensor.served:
         raise not_covered(profile, iso)
     return sensor
@@ -123,21 +126,24 @@ def sensor_at(profile: Profile, iso: int) -> Sensor:
 def sensor_of(profile: Profile, frame: Frame) -> Sensor:
     """The sensor as it took a frame, estimated if the profile doesn't serve the frame's ISO."""
     profile.check_camera(frame)
-    sensor = _sensor_near(profile, frame.need_iso())
+    sensor = sensor_near(profile, frame.need_iso())
     if sensor.served or frame.black_dn is None:
         return sensor
     stated = shift_tile(frame.black_dn, -frame.origin[0], -frame.origin[1])
     if not stated.any() or abs(stated - sensor.black_dn).max() < 8:
         return sensor
-    return replace(sensor, black_dn=stated, analog_black_dn=stated)  # some cameras move black
+    return sensor.without_pattern(stated)  # some cameras move black with the ISO
 
 
-def _sensor_near(profile: Profile, iso: int) -> Sensor:
+def sensor_near(profile: Profile, iso: int) -> Sensor:
+    """As `sensor_at`, with an estimate where the ISO is not served."""
     need_gain(profile)
     nearest = min(profile.isos, key=lambda entry: abs(np.log(entry.iso / iso)))
     for low, high in served_ranges(profile):
         if low < iso < high and iso != nearest.iso:
-            return _between(profile, [e for e in profile.isos if low <= e.iso <= high], nearest, iso)
+            return _between(
+                profile, [e for e in profile.isos if low <= e.iso <= high], nearest, iso
+            )
     assert nearest.gain_dn_per_e
     ratio, period, bank = iso / nearest.iso, len(profile.camera.pattern), profile.banks[nearest.iso]
     louder = max(ratio, 1)
@@ -183,7 +189,10 @@ def _between(profile: Profile, run: list[IsoProfile], nearest: IsoProfile, iso: 
         row_sigma_dn=sigma(lambda entry: entry.analog.row_sigma_dn),
         column_sigma_dn=sigma(lambda entry: entry.analog.column_sigma_dn),
         fixed_sigma_dn=sigma(lambda entry: entry.fixed_sigma_dn),
-        fixed=((profile.banks[below.iso].fixed, 1 - share), (profile.banks[above.iso].fixed, share)),
+        fixed=(
+            (profile.banks[below.iso].fixed, 1 - share),
+            (profile.banks[above.iso].fixed, share),
+        ),
         nearest=nearest,
         bank=profile.banks[nearest.iso],
     )

@@ -119,7 +119,10 @@ def _shot_list(
     for lux in _STANDARD_LUX:
         yield f"standards/{lux}/chart.dng", shot(partial(chart, lux), isos[len(isos) * 2 // 3])
     for path, (role, seconds) in product(pictures, (("long", 0.1), ("short", 0.002))):
-        yield f"scenes/{role}/{path.stem}.dng", shot(partial(scene, path, seconds), isos[0], seconds)
+        yield (
+            f"scenes/{role}/{path.stem}.dng",
+            shot(partial(scene, path, seconds), isos[0], seconds),
+        )
 
 
 def photo_reflectance(path: Path, camera: SimulatedCamera) -> Array:

@@ -1,0 +1,104 @@
+"""Shot noise against signal, measured in ordinary scenes.
+
+A short exposure less its scaled long one is noise alone. A lone frame is searched for the
+directions in patch space where its picture has least power. Either way, patches are chosen by
+how little they hold in some directions, and measured in others. For noise the two are
+independent, so the choice doesn't bias the variance.
+"""
+
+import numpy as np
+from scipy import fft
+from scipy.special import chdtr, chdtri
+
+from sied_synth.calibration.transfer import BLOCK, Points, blocks, signal_blocks
+from sied_synth.compiled import Array
+from sied_synth.frames.cfa import whole_tiles
+from sied_synth.frames.frame import Frame
+from sied_synth.noise.rounding import ROUNDING_VARIANCE
+from sied_synth.noise.sensor import Sensor
+
+_U, _V = np.indices((BLOCK, BLOCK))
+_HIGH, _MIDDLE = _U + _V >= 8, (_U + _V >= 2) & (_U + _V < 8)  # _HIGH has no row or column noise
+
+
+def from_pair(short: Frame, long: Frame, sensors: tuple[Sensor, Sensor], top: int) -> Points:
+    dim, bright = signal_blocks(short, sensors[0]), signal_blocks(long, sensors[1])
+    clear = _unclipped(blocks(np.maximum(short.mosaic, long.mosaic), long.period), top)
+    dim, bright = dim[clear], bright[clear]
+    k = float(dim.sum(dtype=float) / max(bright.sum(dtype=float), 1))
+    # The long exposure gives each block's level far more exactly than the short one does.
+    signal = bright.mean(axis=(1, 2), dtype=float) * (k + k**2 * sensors[1].iso / sensors[0].iso)
+    spectra = fft.dctn(dim - np.float32(k) * bright, axes=(1, 2), norm="ortho")
+    dark = _dark(sensors[0]) + k**2 * _dark(sensors[1])
+    level, variance, error, texture = _quietest(signal, spectra[:, _MIDDLE], spectra[:, _HIGH], 0.9)
+    return _points(level, variance - dark, error, texture, dark, sensors[0].served)
+
+
+def from_frame(frame: Frame, sensor: Sensor, top: int) -> Points:
+    side, dark = -(-BLOCK // frame.period) * frame.period, _dark(sensor)
+
+    def patches(image: Array) -> Array:
+        return whole_tiles(image, side).swapaxes(1, 2).reshape(-1, side, side)
+
+    clear = _unclipped(patches(frame.mosaic), top)
+    values = patches(frame.mosaic - sensor.fixed_under(frame))[clear].reshape(-1, side**2)
+    points, gain = Points(*np.zeros((3, 0))), float(np.sqrt(dark)) / 3
+    for _ in range(3 if len(values) > 4 * side**2 else 0):
+        # Anscombe's transform gives every colour the same variance, which is the gain.
+        pedestal = dark / gain + 3 / 8 * gain
+        middle, high = _quiet_directions(2 * np.sqrt((values + np.float32(pedestal)).clip(0)))
+        level, variance, error, texture = _quietest(values.mean(axis=1), middle, high, 0.15)
+        scale = level + pedestal - 3 / 8 * gain
+        points = _points(
+            level, variance * scale - dark, error * scale, texture * scale, dark, sensor.served
+        )
+        if not len(points.signal):
+            break
+        gain = float(np.median(points.excess / points.signal))
+    return points
+
+
+def _dark(sensor: Sensor) -> float:
+    return sensor.pixel_sigma_dn**2 + ROUNDING_VARIANCE
+
+
+def _unclipped(squares: Array, top: int) -> Array:
+    return np.asarray((squares.max(axis=(1, 2)) < top) & (squares.mean(axis=(1, 2)) < 0.7 * top))
+
+
+def _quiet_directions(patches: Array) -> tuple[Array, Array]:
+    """Each patch along its principal axes of middling and of least variance.
+
+    The axes come from the other half of the patches, since in-sample minima are biased low.
+    """
+    size = patches.shape[1]
+    along = np.empty_like(patches)
+    for half in (0, 1):
+        others = patches[1 - half :: 2].astype(float)
+        along[half::2] = patches[half::2] @ np.linalg.eigh(others.T @ others)[1]
+    return along[:, size // 4 : size * 5 // 8], along[:, : size // 4]
+
+
+def _quietest(signal: Array, middle: Array, high: Array, share: float) -> Array:
+    """(4, levels): signal, variance, its error, and the texture that may be in it."""
+    freedom = middle.shape[1]
+    middle, high = (middle**2).mean(axis=1), (high**2).mean(axis=1, dtype=float)
+    # Noise alone leaves the chosen patches this ratio of middle to high power. More is texture.
+    plain = chdtr(freedom + 2, chdtri(freedom, 1 - share)) / share
+    points = []
+    levels = min(16, int(len(signal) * share / 20))
+    for group in np.array_split(np.argsort(signal), levels) if levels else []:
+        quiet = group[np.argsort(middle[group])[: int(len(group) * share)]]
+        variance, error = high[quiet].mean(), high[quiet].std(ddof=1) / np.sqrt(len(quiet))
+        texture = max(middle[quiet].mean() / plain - variance, 0) / 3
+        points.append((signal[quiet].mean(), variance, error, texture))
+    return np.array(points).reshape(-1, 4).T
+
+
+def _points(
+    signal: Array, excess: Array, error: Array, texture: Array, dark: float, dark_is_known: bool
+) -> Points:
+    """Without the points whose shot noise is swamped by read noise or by texture."""
+    sure = (signal > 0) & (excess > (0.5 if dark_is_known else 20) * dark) & (texture < excess / 3)
+    error = np.sqrt(error**2 + texture**2 + (dark / 10) ** 2)
+    return Points(signal[sure], excess[sure], error[sure])

@@ -1,0 +1,64 @@
+"""Options and output that the commands share."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from sied_synth.report.page import Table
+
+PATH = click.Path(path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace our earlier output.")
+profile_option = click.option("--profile", type=PATH, default="profile", help="From calibrate.")
+
+
+def folder_option(name: str, text: str) -> Callable[[Any], Any]:
+    """A folder that defaults to the one of its name, if that is there."""
+
+    def if_there(
+        _context: click.Context, _option: click.Parameter, given: Path | None
+    ) -> Path | None:
+        return given or (Path(name) if Path(name).is_dir() else None)
+
+    help_text = f"{text}  [default: {name}, if there]"
+    return click.option(f"--{name}", type=PATH, callback=if_there, help=help_text)
+
+
+standards_option = folder_option("standards", "Chart captures, in folders named for their lux.")
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    """A value whose parser raises ValueError with a message for the user."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def print_json(data: object) -> None:
+    click.echo(json.dumps(data, indent=2))
+
+
+def print_table(table: "Table") -> None:
+    import rich.box
+    import rich.console
+    import rich.table
+
+    shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in table.head:
+        shown.add_column(name, overflow="fold")
+    for row in table.rows:
+        shown.add_row(*(cell.encode(errors="backslashreplace").decode() for cell in row))
+    width = None if sys.stdout.isatty() else 10_000  # a pipe gets each row on one line
+    rich.console.Console(markup=False, highlight=False, emoji=False, width=width).print(shown)

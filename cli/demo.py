@@ -1,0 +1,37 @@
+"""`sied-synth simulate` and `sied-synth demo`."""
+
+import contextlib
+from pathlib import Path
+
+import click
+
+import sied_synth as ss
+from sied_synth.cli import common
+from sied_synth.cli.calibrate import calibrate
+from sied_synth.cli.generate import generate
+from sied_synth.cli.verify import verify_kl
+
+
+@click.command()
+@click.option("--photos", type=common.PATH, help="sRGB photographs.  [default: six bundled ones]")
+@click.option("--out", type=common.PATH, default=".")
+@click.option("--seed", type=click.IntRange(0), default=0)
+@common.overwrite_option
+def simulate(photos: Path | None, out: Path, seed: int, overwrite: bool) -> None:
+    """Write a simulated camera's darks, flats, scenes and standards, and its true parameters."""
+    ss.simulate(out, photos, ss.SimulatedCamera(seed=seed), overwrite=overwrite)
+    click.echo(f"Simulated captures are in {out}, and the truth in {out / 'truth.json'}.", err=True)
+
+
+@click.command()
+@click.argument("directory", metavar="[DIR]", type=common.PATH, default="sied-demo")
+@click.pass_context
+def demo(context: click.Context, directory: Path) -> None:
+    """Simulate a camera in DIR, then calibrate, generate and verify there."""
+    context.invoke(simulate, out=directory)
+    with contextlib.chdir(directory):
+        for command in (calibrate, generate, verify_kl):
+            click.secho(f"\n$ sied-synth {command.name}", bold=True, err=True)
+            with command.make_context(command.name, [], context) as own:
+                command.invoke(own)
+    click.echo(f"\nOpen {directory / 'dataset' / 'report.html'} in a browser.", err=True)

@@ -1,0 +1,37 @@
+"""`sied-synth estimate-lux`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+import sied_synth as ss
+from sied_synth.cli import common
+
+
+@click.command("estimate-lux")
+@click.argument("frames", metavar="FRAME...", type=common.PATH, nargs=-1, required=True)
+@common.profile_option
+@common.standards_option
+@common.json_option
+def estimate_lux(
+    frames: tuple[Path, ...], profile: Path, standards: Path | None, as_json: bool
+) -> None:
+    """Give the lux and band of real captures, as if they showed the standards' chart."""
+    from sied_synth.frames.discover import frames_in
+    from sied_synth.report.page import Table
+
+    opened = ss.load_profile(profile)
+    line = ss.light_line(opened, standards)
+    found = {str(p): ss.estimate_lux(ss.read_frame(p), opened, line) for p in frames_in(frames)}
+    if as_json:
+        common.print_json([{"frame": name, **asdict(each)} for name, each in found.items()])
+        return
+    rows = []
+    for name, each in found.items():
+        lux = f"too dark to tell: under {each.lux_at_most or 0:.2g}"
+        if each.lux is not None:
+            lux = f"{each.lux:.3g} ± {each.lux_error:.2g}"
+            lux = lux if each.lux_at_most else f"saturated: over {each.lux:.3g}"
+        rows.append((name, lux, each.band or "-", each.lux_basis, f"{each.electrons:.3g}"))
+    common.print_table(Table(("Frame", "Lux", "Band", "Basis", "Electrons"), rows))

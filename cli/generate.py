@@ -1,0 +1,126 @@
+"""`sied-synth generate`."""
+
+import math
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sied_synth as ss
+from sied_synth.cli import common
+
+
+def _band(text: str) -> tuple[float, float]:
+    from sied_synth.alignment.bands import parse_band
+
+    return parse_band(text)
+
+
+def _isos(text: str) -> tuple[int, int]:
+    low, high = _band(text)
+    if low % 1 or high % 1:
+        raise ValueError(f"{text!r} is not an ISO or a range of them, like 6400 or 800-6400.")
+    return int(low), int(high)
+
+
+def _positive(text: str) -> float:
+    """Also as photographers write them: 1/30, 2s, f/2.8."""
+    top, _, bottom = (
+        text.lower().removeprefix("f").removeprefix("/").removesuffix("s").partition("/")
+    )
+    if not 0 < float(top) < math.inf or not 0 < float(bottom or 1) < math.inf:
+        raise ValueError(f"{text!r} is not a positive number.")
+    return float(top) / float(bottom or 1)
+
+
+def _two_numbers(text: str, between: str, example: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(rf"(\d+)\s*{between}\s*(\d+)", text.strip())):
+        raise ValueError(f"{text!r} is not like {example}.")
+    return int(match[1]), int(match[2])
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, count = _two_numbers(text, "/", "0/4")
+    if index >= count:
+        raise ValueError(f"{text} is no shard: I counts from 0 to N-1.")
+    return index, count
+
+
+_BAND, _POSITIVE = common.Parsed("LO-HI", _band), common.Parsed("number", _positive)
+_SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840x2160"))
+
+
+@click.command()
+@common.profile_option
+@common.folder_option("scenes", "A folder of scenes, or a SID list file.")
+@click.option("--foreign-scenes", type=common.PATH, help="Another camera's, taken as noiseless.")
+@common.standards_option
+@click.option("--out", type=common.PATH, default="dataset")
+@click.option("--lux", type=_BAND, multiple=True, help="Repeatable.  [default: the paper's three]")
+@click.option("--electrons", type=_BAND, multiple=True, help="Mean electrons a pixel, for --lux.")
+@click.option("--shutter", type=_POSITIVE, help="Seconds.  [default: the dimmest standard's, or 1]")
+@click.option("--f-number", type=_POSITIVE, help="[default: the dimmest standard's, or 2]")
+@click.option("--iso", type=common.Parsed("N|LO-HI", _isos), help="[default: the paper's ranges]")
+@click.option(
+    "--equivalent-iso", type=click.IntRange(1), help="Hold the level in DN at this ISO's."
+)
+@click.option(
+    "--eta/--no-eta", default=True, help="Match each sample's Y histogram to the standard."
+)
+@click.option("--source", type=click.Choice(["auto", "short", "long"]), default="auto")
+@click.option(
+    "--noise",
+    type=click.Choice(["calibrated", "poisson-gaussian", "eld", "paper"]),
+    default="calibrated",
+)
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--crop", type=_SIZE, default="3840x2160", help="Each side at most the frame's.")
+@click.option("--crops-per-scene", type=click.IntRange(1, 1000), default=1)
+@click.option(
+    "--test-fraction", type=click.FloatRange(0, 1), default=180 / 1680, show_default="180/1680"
+)
+@click.option("--layout", type=click.Choice(["native", "sied"]), default="native")
+@click.option("--jobs", type=click.IntRange(1), help="[default: all cores]")
+@common.overwrite_option
+@click.option(
+    "--dry-run", is_flag=True, help="Give the plan and the disk space, and write nothing."
+)
+@click.option(
+    "--shard", type=common.Parsed("I/N", _shard), help="Do every Nth scene, from the Ith."
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on a Dask cluster that shares these paths."
+)
+@common.json_option
+def generate(as_json: bool, shard: tuple[int, int] | None, **options: Any) -> None:
+    """Darken scenes into a paired dataset. Run it again to resume, or to add scenes and bands."""
+    if options["lux"] and options["electrons"]:
+        raise click.UsageError("Give --lux or --electrons, not both.")
+    if shard and options["scheduler"]:
+        raise click.UsageError("Give --shard or --scheduler, not both.")
+    if not options["foreign_scenes"]:
+        options["scenes"] = options["scenes"] or Path("scenes")
+    outcome = ss.generate(shard=shard or (0, 1), **options)
+    lines = list(outcome.notes)
+    lines += [f"Failed: {why}" for why in outcome.failed.values()]
+    lines += [
+        f"Error: the band {band} is empty: no scene reaches it. Use brighter scenes, or less light."
+        for band in outcome.empty_bands
+    ]
+    if options["dry_run"]:
+        lines.append(
+            f"Would make {outcome.to_do} samples in about {outcome.bytes_needed / 1e9:.2f} GB, "
+            f"of {outcome.bytes_free / 1e9:.1f} GB free."
+        )
+    else:
+        lines.append(
+            f"{'' if outcome.to_do else 'Nothing to do. '}{options['out']} holds "
+            f"{outcome.samples} samples{'' if outcome.complete else ' so far'}."
+        )
+    click.echo("\n".join(lines), err=True)
+    if as_json:
+        common.print_json(asdict(outcome))
+    if not outcome.ok:
+        raise SystemExit(1)

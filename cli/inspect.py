@@ -1,0 +1,119 @@
+"""`sied-synth inspect`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sied_synth as ss
+from sied_synth.cli import common
+
+_FIELDS = (
+    "camera cfa black_dn white_dn iso gain_db exposure_s f_number white_balance color_matrix "
+    "orientation"
+)
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", type=common.PATH, nargs=-1, required=True)
+@click.option("--preview", is_flag=True, help="Draw each frame in previews/<stem>.png.")
+@common.json_option
+def inspect(paths: tuple[Path, ...], preview: bool, as_json: bool) -> None:
+    """Show what is read from each frame, profile or dataset, and where each value came from."""
+    from sied_synth.frames.discover import frames_in
+
+    found, failed = [], False
+    for given in paths:
+        kind = next((k for k in ("profile", "dataset") if (given / f"{k}.json").is_file()), None)
+        for path in [given] if kind else frames_in([given]):
+            try:
+                describe = {"profile": _profile, "dataset": _dataset}.get(kind or "")
+                facts = describe(path) if describe else _frame(path, preview)
+            except ss.InputError as error:
+                click.echo(f"Error: {error}", err=True)
+                failed = True
+                continue
+            found.append({"path": str(path), "kind": kind or "frame", **facts})
+            if not as_json:
+                _show(path, kind, facts)
+    if as_json:
+        common.print_json(found)
+    if failed:
+        raise SystemExit(1)
+
+
+def _show(path: Path, kind: str | None, facts: dict[str, Any]) -> None:
+    from sied_synth.calibration.report import summary_table
+    from sied_synth.report.page import Table
+
+    sources = facts.get("sources", {})
+    rows = [
+        (key, "not stated" if value in (None, "") else str(value), sources.get(key, ""))
+        for key, value in facts.items()
+        if key not in ("sources", "isos")
+    ]
+    common.print_table(Table((path.name, "", "From" if sources else ""), rows))
+    if kind == "profile":
+        common.print_table(summary_table(ss.load_profile(path)))
+    click.echo()
+
+
+def _frame(path: Path, preview: bool) -> dict[str, Any]:
+    from sied_synth.frames.cfa import cfa_name, tile_means
+
+    frame = ss.read_frame(path)
+    facts = {"width": frame.size[0], "height": frame.size[1]}
+    facts |= {key: getattr(frame, key) for key in _FIELDS.split()}
+    shown: dict[str, Any] = facts | {
+        "cfa": cfa_name(frame.cfa),
+        "black_dn": None if frame.black_dn is None else frame.black_dn.ravel().tolist(),
+        "mean_dn": tile_means(frame.mosaic, frame.period).ravel().round(3).tolist(),
+        "range_dn": [int(frame.mosaic.min()), int(frame.mosaic.max())],
+        "saturated_share": round(float((frame.mosaic >= frame.white_dn).mean()), 6),
+        "sources": {
+            key: frame.provenance[key] for key in facts if facts[key] and key in frame.provenance
+        },
+    }
+    if preview:
+        from sied_synth.frames.sheet import write_sheet
+
+        shown["preview"] = str(write_sheet(frame, Path("previews"), path.stem))
+    return shown
+
+
+def _profile(path: Path) -> dict[str, Any]:
+    from sied_synth.noise.sensor import describe_ranges, served_ranges
+
+    profile = ss.load_profile(path)
+    document = profile.document
+    return {
+        "format_version": document.format_version,
+        "camera": profile.camera.name,
+        "sensor": profile.camera.sensor,
+        "serves_iso": describe_ranges(served_ranges(profile)),
+        "left_out": [f"{each.file}: {each.reason}" for each in document.left_out],
+        "notes": document.notes + document.advice,
+        "isos": [entry.model_dump(mode="json") for entry in profile.isos],
+    }
+
+
+def _dataset(path: Path) -> dict[str, Any]:
+    from sied_synth.dataset.documents import load_document, load_manifest
+
+    document, samples = load_document(path), load_manifest(path)
+    return {
+        "format_version": document.format_version,
+        "camera": document.camera.name,
+        "profile": document.profile.path,
+        "standards": document.standards and document.standards.path,
+        "exposure_s": document.exposure_s,
+        "f_number": document.f_number,
+        "electrons_per_lux": document.electrons_per_lux,
+        "settings": document.settings.model_dump(mode="json", exclude_defaults=True),
+        "samples": len(samples),
+        **{
+            f"by_{key}": dict(Counter(getattr(s, key) for s in samples))
+            for key in ("band", "split", "source", "lux_basis")
+        },
+    }

@@ -1,0 +1,152 @@
+"""What a dataset stores besides pixels: `dataset.json`, and a record for each sample."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from sied_synth.alignment.bands import Band
+from sied_synth.alignment.line import Basis, Line
+from sied_synth.errors import InputError
+from sied_synth.frames.frame import Triple
+from sied_synth.frames.scenes import Split
+from sied_synth.noise.profile import Camera, NoiseModel
+from sied_synth.storage import documents
+from sied_synth.storage.documents import FORMAT_VERSION, Model
+
+DOCUMENT, MANIFEST, RECORDS = "dataset.json", "manifest.jsonl", "records"
+
+Layout = Literal["native", "sied"]
+SourceChoice = Literal["auto", "short", "long"]
+
+
+class Settings(Model):
+    """All that decides a sample, besides the profile, the standards, its scene and its band."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    unit: Literal["lux", "electrons"] = "lux"
+    shutter: PositiveFloat | None = None
+    f_number: PositiveFloat | None = None
+    iso: tuple[PositiveInt, PositiveInt] | None = None
+    equivalent_iso: PositiveInt | None = None
+    eta: bool = True
+    source: SourceChoice = "auto"
+    noise: NoiseModel = "calibrated"
+    seed: NonNegativeInt = 0
+    crop: tuple[PositiveInt, PositiveInt] = (3840, 2160)
+    crops_per_scene: int = Field(default=1, ge=1, le=1000)
+    test_fraction: float = Field(default=180 / 1680, ge=0, le=1)
+    layout: Layout = "native"
+
+
+class Input(Model):
+    path: str
+    """Relative to the dataset."""
+    hash: str
+
+
+class SceneEntry(Model):
+    number: NonNegativeInt
+    split: Split
+    foreign: bool = False
+
+
+class DatasetDocument(Model):
+    format_version: int = FORMAT_VERSION
+    settings: Settings
+    bands: list[Band]
+    profile: Input
+    standards: Input | None
+    camera: Camera
+    exposure_s: PositiveFloat
+    f_number: PositiveFloat
+    line: Line | None
+    white_balance: Triple | None
+    """For references that state none."""
+    scenes: dict[str, SceneEntry]
+
+    @property
+    def electrons_per_lux(self) -> float | None:
+        return self.line and self.line.electrons_per_lux(self.exposure_s, self.f_number)
+
+    @property
+    def electrons_per_unit(self) -> float:
+        """What a band's numbers are multiplied by."""
+        return 1.0 if self.settings.unit == "electrons" else self.electrons_per_lux or 1.0
+
+
+class Sample(Model):
+    """A line of the manifest. `docs/formats.md` says what each field holds."""
+
+    id: str
+    scene: str
+    band: str
+    split: Split
+    low: str
+    reference: str
+    reference_raw: str
+    crop: tuple[int, int, int, int]
+    lux: float | None
+    lux_target: float | None
+    lux_basis: Basis | None
+    electrons: PositiveFloat
+    electrons_target: PositiveFloat
+    iso: PositiveInt
+    exposure_s: float
+    gain_dn_per_e: PositiveFloat
+    black_dn: list[float]
+    offset_dn: list[float]
+    source: Literal["short", "long", "foreign"]
+    source_error_dn: float
+    reference_iso: PositiveInt
+    reference_black_dn: list[float]
+    saturated_share: float
+    ratio: float
+    eta: float
+    eta_on_edge: bool
+    reach: float
+    kl: float
+    seed: int
+    orientation: int
+    flip: tuple[bool, bool]
+    sha256: dict[str, str]
+
+
+class Record(Model):
+    """The outcome for one scene, crop and band: a sample, or the rule that it was skipped by."""
+
+    scene_key: str
+    fingerprint: str
+    band: str
+    sample: Sample | None = None
+    skipped: str | None = None
+    notes: list[str] = []
+
+
+def load_document(folder: Path) -> DatasetDocument:
+    if not (folder / DOCUMENT).is_file():
+        raise InputError(
+            f"{folder} is not a dataset: it has no {DOCUMENT}. Run `sied-synth generate` first."
+        )
+    return documents.load(DatasetDocument, folder / DOCUMENT)
+
+
+def load_manifest(folder: Path) -> list[Sample]:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} has no {MANIFEST}. Run `sied-synth generate` again to finish.")
+    lines = enumerate(path.read_bytes().splitlines(), 1)
+    return [documents.parse(Sample, line, f"{path}, line {n}") for n, line in lines if line.strip()]
+
+
+def record_path(folder: Path, sample_id: str) -> Path:
+    return folder / RECORDS / f"{sample_id}.json"
+
+
+def load_record(folder: Path, sample_id: str) -> Record | None:
+    """None where there is none, or where a power cut left it unreadable."""
+    try:
+        return documents.load(Record, record_path(folder, sample_id))
+    except (FileNotFoundError, InputError):
+        return None

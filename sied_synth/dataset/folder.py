@@ -1,0 +1,105 @@
+"""A dataset's folder as a whole: what is done, what may be deleted, and its index."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from sied_synth.dataset import layouts
+from sied_synth.dataset.documents import (
+    DOCUMENT,
+    MANIFEST,
+    RECORDS,
+    DatasetDocument,
+    Record,
+    load_document,
+    load_record,
+    record_path,
+)
+from sied_synth.dataset.layouts import Place
+from sied_synth.errors import InputError
+from sied_synth.report.page import REPORT
+from sied_synth.storage.files import PARTIAL, inside, write_text
+
+
+def all_places(document: DatasetDocument) -> Iterator[Place]:
+    for key in document.scenes:
+        yield from layouts.places(document, key)
+
+
+def _own_files(out: Path, document: DatasetDocument) -> list[Path]:
+    """Every file that this document may have led us to write. No path is read from a record."""
+    names = [REPORT, MANIFEST, *layouts.index_files(document, [])]
+    paths = [inside(out, name) for name in names]
+    for place in all_places(document):
+        paths.append(record_path(out, place.id))
+        paths += (out / name for name in (place.low, place.reference, place.reference_raw))
+    for parent in {path.parent for path in paths} - {out}:
+        inside(out, str(parent.relative_to(out)))
+    return paths
+
+
+def check_free(out: Path, document: DatasetDocument, earlier: DatasetDocument | None) -> None:
+    """Refuse to write over any file that is not ours."""
+    ours = set(_own_files(out, earlier)) if earlier else set()
+    for path in _own_files(out, document):
+        if path not in ours and path.exists():
+            raise InputError(f"{path} is in the way, and is not ours. Choose another --out.")
+
+
+def stored_document(out: Path) -> DatasetDocument | None:
+    if out.is_file():
+        raise InputError(f"{out} is a file. Choose a folder for --out.")
+    return load_document(out) if (out / DOCUMENT).exists() else None
+
+
+def delete(out: Path, document: DatasetDocument) -> None:
+    """Delete our files and no others. The document goes last, so that a kill loses no track."""
+    paths = _own_files(out, document)
+    for path in [*sorted(paths, key=lambda path: path.parent.name != RECORDS), out / DOCUMENT]:
+        path.unlink(missing_ok=True)
+    folders = {parent for path in paths for parent in path.parents if out in parent.parents}
+    for folder in sorted(folders, reverse=True):
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+def remove_partial_files(out: Path) -> None:
+    """What killed writers left. Call it only while no other writer runs."""
+    for path in out.rglob(f".*{PARTIAL}"):
+        if path.is_file():
+            path.unlink()
+
+
+def is_done(out: Path, place: Place, record: Record | None) -> bool:
+    if not record or not record.sample:
+        return bool(record)
+    paths = (out / name for name in (place.low, place.reference, place.reference_raw))
+    return all(path.is_file() and path.stat().st_size for path in paths)
+
+
+def write_index(out: Path, document: DatasetDocument) -> list[tuple[Place, Record | None]]:
+    """Rebuild the manifest from the records, which are returned. None is a sample still to do."""
+    records = [(place, load_record(out, place.id)) for place in all_places(document)]
+    samples = sorted((r.sample for _, r in records if r and r.sample), key=lambda sample: sample.id)
+    write_text(out / MANIFEST, "".join(sample.to_json() for sample in samples))
+    for name, text in layouts.index_files(document, samples).items():
+        write_text(out / name, text)
+    return records
+
+
+def bytes_needed(document: DatasetDocument, places: list[Place]) -> int:
+    """An upper estimate: 2 bytes a pixel for each mosaic, and as much for a reference picture."""
+    camera, (width, height) = document.camera, document.settings.crop
+    pixels = min(width, camera.width) * min(height, camera.height)
+    crops = len({place.reference for place in places})
+    picture = 2.0 if document.settings.layout == "native" else 0.8
+    return int(pixels * (2 * len(places) + (2 + picture) * crops) + 8192 * len(places))
+
+
+def bytes_free(out: Path) -> int:
+    return shutil.disk_usage(next(p for p in (out, *out.absolute().parents) if p.exists())).free
+
+
+def bytes_stored(out: Path, document: DatasetDocument) -> int:
+    return sum(path.stat().st_size for path in set(_own_files(out, document)) if path.is_file())

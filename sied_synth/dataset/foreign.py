@@ -1,0 +1,58 @@
+"""Another camera's scene, as a noiseless frame with this camera's CFA and colours."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import MONO, mosaic_of, shift_cfa, shift_tile, tile_over
+from sied_synth.frames.colour import XYZ_FROM_SRGB, camera_from_srgb, matrix_or_identity
+from sied_synth.frames.frame import Frame, Triple
+from sied_synth.frames.isp import camera_rgb_strips, grey_world
+from sied_synth.noise.profile import Profile
+from sied_synth.noise.sensor import Sensor, sensor_at
+
+
+def foreign_sensor(profile: Profile) -> Sensor:
+    """What a foreign reference counts as taken with."""
+    sensor = sensor_at(profile, profile.isos[0].iso)
+    return sensor.without_pattern(np.rint(sensor.black_dn))
+
+
+def as_this_camera(
+    frame: Frame, profile: Profile, white_balance: Triple | None
+) -> tuple[Frame, Sensor]:
+    """The middle of the frame, as far as it fits the sensor, placed at the sensor's corner."""
+    camera, sensor = profile.camera, foreign_sensor(profile)
+    if frame.black_dn is None:
+        raise InputError(f"{frame.name} states no black. Write black_level in a sensor.toml.")
+    part = frame.centre(camera.width, camera.height)
+    part = replace(part, white_balance=part.white_balance or grey_world([part]))
+    convert = matrix_or_identity(frame.color_matrix or camera.color_matrix)
+    if camera.pattern == MONO:
+        convert = np.tile(XYZ_FROM_SRGB[1] @ convert, (3, 1))
+    else:
+        convert = camera_from_srgb(white_balance, camera.color_matrix) @ convert
+    convert = (convert * (camera.white_dn - sensor.black_dn.mean())).astype(np.float32)
+    mosaic = np.empty(part.mosaic.shape, np.uint16)
+    for rows, planes in camera_rgb_strips(part):
+        cfa, black = (
+            shift_cfa(camera.pattern, 0, rows.start),
+            shift_tile(sensor.black_dn, 0, rows.start),
+        )
+        light = mosaic_of(np.moveaxis(planes, 0, 2) @ convert.T, cfa).clip(0)
+        mosaic[rows] = np.rint(light + tile_over(black, light.shape)).clip(0, camera.white_dn)
+    ours = Frame(
+        mosaic,
+        camera.pattern,
+        camera.white_dn,
+        sensor.black_dn,
+        iso=sensor.iso,
+        white_balance=white_balance,
+        color_matrix=camera.color_matrix,
+        camera=camera.name,
+        orientation=frame.orientation,
+        cropped_from=(camera.width, camera.height),
+        name=frame.name,
+    )
+    return ours, sensor

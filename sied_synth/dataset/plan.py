@@ -1,0 +1,218 @@
+"""Deciding what a dataset will hold. The same inputs give the same plan on every machine."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from sied_synth.alignment.bands import Band
+from sied_synth.alignment.line import default_exposure, measured_line, modelled_line
+from sied_synth.alignment.standards import load_standards, standards_digest
+from sied_synth.dataset import layouts
+from sied_synth.dataset.documents import DatasetDocument, Input, SceneEntry, Settings
+from sied_synth.dataset.draw import draw_light, iso_ranges
+from sied_synth.dataset.sources import FOREIGN_HINT, Skip, load_shot
+from sied_synth.dataset.worker import crop_of
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import MONO
+from sied_synth.frames.frame import MIN_SIDE, Triple
+from sied_synth.frames.isp import grey_world
+from sied_synth.frames.read import read_frame
+from sied_synth.frames.scenes import Scene, Split, find_scenes
+from sied_synth.noise.profile import Profile
+from sied_synth.noise.sensor import need_gain, sensor_of
+from sied_synth.storage.files import digest_of, relative_to
+
+log = logging.getLogger(__name__)
+
+FOREIGN = "foreign/"
+_BALANCE_SCENES = 8
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    bands: Sequence[Band]
+    profile: Profile
+    profile_path: Path
+    standards: Path | None
+    scenes: dict[str, Scene]
+    """By key. Another camera's start with FOREIGN."""
+    foreign: frozenset[str]
+    out: Path
+
+
+def collect_scenes(
+    own: Path | None, foreign: Path | None
+) -> tuple[dict[str, Scene], frozenset[str]]:
+    scenes: dict[str, Scene] = {}
+    for folder, prefix in ((own, ""), (foreign, FOREIGN)):
+        found, notes = find_scenes(folder) if folder else ([], [])
+        for note in notes:
+            log.warning(note)
+        added = {prefix + s.key: replace(s, short=None) if prefix else s for s in found}
+        for key in added.keys() & scenes.keys():
+            raise InputError(f"{scenes[key].long} and {added[key].long} name the same scene.")
+        scenes |= added
+    return scenes, frozenset(added)
+
+
+def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocument:
+    """The dataset's document. What `earlier` has recorded never changes."""
+    profile, out = request.profile, request.out
+    need_gain(profile)
+    if min(request.settings.crop) < MIN_SIDE:
+        raise InputError(f"--crop needs at least {MIN_SIDE} pixels a side.")
+    inputs = {
+        "profile": Input(path=relative_to(request.profile_path, out), hash=profile.digest),
+        "standards": request.standards
+        and Input(
+            path=relative_to(request.standards, out), hash=standards_digest(request.standards)
+        ),
+    }
+    if earlier:
+        _check_unchanged(request, earlier, inputs)
+    document = earlier or _new_document(request, inputs)
+    bands = sorted({*document.bands, *request.bands}, reverse=True)
+    document = document.model_copy(update={"bands": bands, **inputs})
+    layouts.check_layout(document)
+    for band in bands:
+        iso_ranges(document, profile, band)
+    return document.model_copy(update={"scenes": _split(request, document)})
+
+
+def _shuffled(request: Request) -> list[str]:
+    return sorted(request.scenes, key=lambda key: digest_of(request.settings.seed, key))
+
+
+def _new_document(request: Request, inputs: dict[str, Input | None]) -> DatasetDocument:
+    profile, settings = request.profile, request.settings
+    standards = load_standards(request.standards, profile) if request.standards else []
+    balance = _white_balance(request)
+    line = measured_line(standards) if standards else None
+    line = line or modelled_line(profile, profile.camera.white_balance or balance)
+    if not line and settings.unit == "lux":
+        raise InputError(
+            "This sensor is described by gain_db, so it has no ISO speed to model lux from. "
+            "Give --standards, or the light in mean electrons a pixel, as in --electrons 0.1-1."
+        )
+    for option, given, used in (
+        ("--shutter", settings.shutter, not line or line.uses_time),
+        ("--f-number", settings.f_number, not line or line.uses_f_number),
+    ):
+        if given and not used:
+            log.warning("No standard states its own value, so %s changes only the tags.", option)
+    seconds, f_number = default_exposure(standards)
+    return DatasetDocument.model_validate(
+        {
+            "settings": settings,
+            "bands": [],
+            "camera": profile.camera,
+            "exposure_s": settings.shutter or seconds,
+            "f_number": settings.f_number or f_number,
+            "line": line,
+            "white_balance": balance,
+            "scenes": {},
+            **inputs,
+        }
+    )
+
+
+def _white_balance(request: Request) -> Triple | None:
+    """The first that a reference states, or else an estimate from the references' pixels.
+
+    Reading them also finds, before anything is written, scenes that are all of another camera.
+    """
+    profile, frames, errors = request.profile, [], []
+    own = [key for key in _shuffled(request) if key not in request.foreign]
+    for key in own[:_BALANCE_SCENES]:
+        try:
+            frame = read_frame(request.scenes[key].long)
+            profile.check_camera(frame, FOREIGN_HINT)
+            frames.append(sensor_of(profile, frame).with_black(frame.thin(100_000)))
+        except InputError as error:
+            errors.append(error)
+            continue
+        if frame.white_balance or frame.cfa == MONO:
+            return frame.white_balance
+    if errors and not frames and not request.foreign:
+        raise errors[0]
+    if not frames:
+        return profile.camera.white_balance
+    balance = grey_world(frames)
+    log.warning("The references state no white balance. Estimated from their pixels: %s.", balance)
+    return balance
+
+
+def _check_unchanged(
+    request: Request, earlier: DatasetDocument, inputs: dict[str, Input | None]
+) -> None:
+    old, new = earlier.settings.model_dump(), request.settings.model_dump()
+    changes = [
+        f"--{name.replace('_', '-')} {old[name]}, not {new[name]}"
+        for name in old
+        if old[name] != new[name]
+    ]
+    for name, now in inputs.items():
+        before = getattr(earlier, name)
+        if (before and before.hash) != (now and now.hash):
+            changes.append("another profile" if name == "profile" else "other standards")
+    if changes:
+        raise changed(request.out, f"was made with {'; '.join(changes)}")
+
+
+def changed(out: Path, how: str) -> InputError:
+    return InputError(f"{out} {how}. Pass --overwrite to replace it, or choose another --out.")
+
+
+def _split(request: Request, document: DatasetDocument) -> dict[str, SceneEntry]:
+    """Add the new scenes, so that the test share comes as near its target as it can."""
+    known, fraction = document.scenes, request.settings.test_fraction
+    new = [key for key in _shuffled(request) if key not in known]
+    splits: dict[str, Split] = {key: entry.split for key, entry in known.items()}
+    splits |= {key: split for key in new if (split := request.scenes[key].split)}
+    free = [key for key in new if key not in splits]
+    if 0 < fraction < 1:
+        # Each split gets a scene that is known to give samples, and only such are read here.
+        usable = _usable(request, document, list(free))
+        for split in ("train", "test"):
+            if split not in splits.values() and (key := next(usable, None)):
+                splits[key] = split
+                free.remove(key)
+    wanted = round(fraction * (len(splits) + len(free))) - list(splits.values()).count("test")
+    splits |= {key: "test" if index < wanted else "train" for index, key in enumerate(free)}
+    first = max((entry.number + 1 for entry in known.values()), default=0)
+    added = {
+        key: SceneEntry(number=number, split=splits[key], foreign=key in request.foreign)
+        for number, key in enumerate(sorted(new), first)
+    }
+    return dict(sorted((known | added).items()))
+
+
+def _usable(request: Request, document: DatasetDocument, keys: list[str]) -> Iterator[str]:
+    """The scenes that reach every band, and after them those that reach any."""
+    partly, choice = [], document.settings.source
+    for index, key in enumerate(keys):
+        alone = document.model_copy(update={"scenes": {key: SceneEntry(number=0, split="train")}})
+        try:
+            shot = load_shot(
+                request.scenes[key],
+                request.profile,
+                document.white_balance,
+                key in request.foreign,
+                choice,
+            )
+            sources = crop_of(alone, next(layouts.places(alone, key)), shot)[0].sources(choice)
+        except (InputError, Skip):
+            continue
+        rng = np.random.default_rng(0)
+        reached = [draw_light(alone, request.profile, band, sources, rng) for band in alone.bands]
+        if all(reached):
+            yield key
+        elif any(reached):
+            partly.append(key)
+        while partly and index >= _BALANCE_SCENES:
+            yield partly.pop(0)
+    yield from partly

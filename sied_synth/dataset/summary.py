@@ -1,0 +1,112 @@
+"""What a run tells its user, before and after."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from sied_synth.dataset.documents import DatasetDocument, Record
+from sied_synth.dataset.draw import electrons_per_unit, iso_ranges
+from sied_synth.dataset.layouts import Place
+from sied_synth.noise.profile import Profile
+from sied_synth.noise.sensor import describe_ranges, sensor_at
+
+
+@dataclass
+class Outcome:
+    plan: list[str]
+    to_do: int
+    """The samples that this run had to make or skip."""
+    bytes_needed: int
+    bytes_free: int
+    samples: int = 0
+    """In the whole dataset."""
+    complete: bool = False
+    """False after a dry run, and while other shards have work left."""
+    notes: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    """Why each unreadable scene is."""
+    empty_bands: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.failed or self.empty_bands)
+
+
+def describe_plan(document: DatasetDocument, profile: Profile) -> list[str]:
+    line, unit = document.line, document.settings.unit
+    tests = sum(entry.split == "test" for entry in document.scenes.values())
+    lines = [
+        f"{len(document.scenes)} scenes, {tests} of them for testing. "
+        f"Target exposure: {document.exposure_s:g} s at f/{document.f_number:g}."
+    ]
+    if line and line.points:
+        worst = max(
+            line.points,
+            key=lambda point: abs(line.residual(point)) * (point.electrons > 10 * point.error_e),
+        )
+        lines.append(
+            f"Lux is measured on {len(line.points)} standards: {document.electrons_per_lux:.4g} "
+            f"electrons a lux, ± {line.error:.0%}. Largest clear residual: "
+            f"{line.residual(worst):+.1%}, {worst.name}."
+        )
+    elif line:
+        lines.append(
+            f"Lux is modelled by ISO 12232, good to about a stop: {document.electrons_per_lux:.4g} "
+            "electrons a lux. One standard would measure it."
+        )
+    for band in document.bands:
+        ranges = iso_ranges(document, profile, band)
+        sensors = [sensor_at(profile, iso) for iso in (ranges[0][0], ranges[-1][1])]
+        corners = [
+            (end * electrons_per_unit(document, profile, s), s) for end in band for s in sensors
+        ]
+        electrons, dn = [e for e, _ in corners], [e * s.gain_dn_per_e for e, s in corners]
+        lines.append(
+            f"{band.name} {unit}: {min(electrons):.3g} to {max(electrons):.3g} electrons, "
+            f"{min(dn):.3g} to {max(dn):.3g} DN, at ISO {describe_ranges(ranges)}."
+        )
+    times = {entry.exposure_s for entry in profile.isos if entry.exposure_s}
+    if far := sorted(time for time in times if not 0.25 <= time / document.exposure_s <= 4):
+        lines.append(
+            f"The darks were shot at {', '.join(f'{time:g}' for time in far)} s, far from the "
+            f"target's {document.exposure_s:g} s, so dark current and hot pixels will differ."
+        )
+    return lines
+
+
+def describe_records(records: list[Record]) -> list[str]:
+    """Each remark once, with the scenes that it is about."""
+    scenes: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for record in records:
+        remarks = list(record.notes)
+        if record.skipped:
+            band = f" in {record.band}" if "this band" in record.skipped else ""
+            remarks.append(f"skipped{band}, because {record.skipped}")
+        elif record.sample and record.sample.reach < float(record.band.rpartition("-")[2]):
+            remarks.append(f"reaches only part of {record.band} (see `reach` in the manifest)")
+        for remark in remarks:
+            scenes[remark][record.scene_key] = None
+    lines = []
+    for remark, keys in scenes.items():
+        shown = (
+            list(keys) if remark.startswith("skipped") or "shifted" in remark else list(keys)[:5]
+        )
+        more = f" and {len(keys) - len(shown)} more" if len(keys) > len(shown) else ""
+        lines.append(f"{', '.join(shown)}{more}: {remark}.")
+    return lines
+
+
+def summarise(
+    outcome: Outcome,
+    document: DatasetDocument,
+    records: list[tuple[Place, Record | None]],
+    present: Collection[str],
+) -> None:
+    done = [record for _, record in records if record]
+    outcome.samples = sum(record.sample is not None for record in done)
+    outcome.notes = describe_records(done)
+    waiting = {place.key for place, record in records if not record and place.key in present}
+    outcome.complete = not waiting - outcome.failed.keys()
+    if outcome.complete:
+        filled = {record.band for record in done if record.sample}
+        outcome.empty_bands = [band.name for band in document.bands if band.name not in filled]

@@ -1,0 +1,102 @@
+"""From the samples' measurements to a band's checks."""
+
+from typing import Literal
+
+import numpy as np
+
+from sied_synth.dataset.measure import Estimate, Measurement
+from sied_synth.report.page import Table
+from sied_synth.storage.documents import Model
+
+Status = Literal["passed", "failed", "undecided"]
+
+LEVEL_TOLERANCE, NOISE_TOLERANCE, MAX_KL_SAME_SCENE = 0.05, 0.10, 0.06
+PAPER_KL = 0.06
+SIGMAS = 5.0
+SAMPLE_SIGMAS = 6.5
+"""For single samples, of which a dataset has thousands."""
+
+
+class BandVerdict(Model):
+    """`docs/method.md` defines each figure."""
+
+    band: str
+    samples: int
+    kl: float | None = None
+    kl_mean: float | None = None
+    kl_brighter: float | None = None
+    kl_darker: float | None = None
+    level_ratio: float | None = None
+    level_se: float | None = None
+    noise_ratio: float | None = None
+    noise_se: float | None = None
+    kl_same_scene: float | None = None
+    checks: dict[str, Status]
+
+
+class Problem(Model):
+    sample: str
+    reason: str
+
+
+class Verdict(Model):
+    passed: bool
+    verdict: str
+    bands: list[BandVerdict]
+    problems: list[Problem]
+
+    def table(self) -> Table:
+        def cell(band: BandVerdict, key: str, error: float | None = None) -> str:
+            value = getattr(band, key)
+            text = "-" if value is None else f"{value:.4f}" if key[:2] == "kl" else f"{value:.3f}"
+            text += "" if error is None else f" ± {error:.3f}"
+            return f"{text} {band.checks.get(key, '')}".strip()
+
+        rows = [
+            ("samples", *(str(band.samples) for band in self.bands)),
+            ("level_ratio", *(cell(band, "level_ratio", band.level_se) for band in self.bands)),
+            ("noise_ratio", *(cell(band, "noise_ratio", band.noise_se) for band in self.bands)),
+        ]
+        for key in ("kl_same_scene", "kl", "kl_mean", "kl_brighter", "kl_darker"):
+            label = f"{key} (paper: {PAPER_KL})" if key == "kl_mean" else key
+            rows.append((label, *(cell(band, key) for band in self.bands)))
+        return Table(("", *(band.band for band in self.bands)), rows)
+
+
+def pooled(estimates: list[Estimate]) -> Estimate:
+    """Weighted by precision, up to 1%, so that one bright sample can't speak for a band."""
+    ratio, random, systematic = (
+        np.array([e for e in estimates if np.isfinite(e.error)]).reshape(-1, 3).T
+    )
+    if not len(ratio):
+        return Estimate(1.0, np.inf)
+    weights = 1 / (random**2 + systematic**2 + 0.01**2)
+    weights /= weights.sum()
+    return Estimate(weights @ ratio, float(np.linalg.norm(weights * random)), weights @ systematic)
+
+
+def judge(estimate: Estimate, tolerance: float, sigmas: float = SIGMAS) -> Status:
+    """Passing takes an error small enough that a fault of three tolerances would have failed."""
+    off = abs(estimate.ratio - 1)
+    if off > max(tolerance, sigmas * estimate.error):
+        return "failed"
+    return (
+        "passed" if off <= tolerance and sigmas * estimate.error <= 3 * tolerance else "undecided"
+    )
+
+
+def level_of(measurements: list[Measurement]) -> Estimate:
+    """Both ways together, unless one fails alone: lifted shadows move them opposite ways."""
+    ways = [pooled([m.by_mean for m in measurements]), pooled([m.by_slope for m in measurements])]
+    failed = [way for way in ways if judge(way, LEVEL_TOLERANCE) == "failed"]
+    return min(failed, key=lambda way: way.error) if failed else pooled(ways)
+
+
+def noise_of(measurements: list[Measurement]) -> Estimate:
+    """The worst signal bin that is decided, or else the most precise."""
+    bins = sorted({index for each in measurements for index in each.noise})
+    found = [pooled([m.noise[index] for m in measurements if index in m.noise]) for index in bins]
+    for status in ("failed", "passed"):
+        if decided := [each for each in found if judge(each, NOISE_TOLERANCE) == status]:
+            return max(decided, key=lambda each: abs(each.ratio - 1))
+    return min(found, key=lambda each: each.error, default=Estimate(1.0, np.inf))
