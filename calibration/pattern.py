@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy import fft
+from scipy.special import fdtri
 
 from sied_synth.calibration.survey import Survey, cell_size
 from sied_synth.compiled import Array
@@ -100,15 +101,17 @@ def reproducible(frames: Array) -> Array:
     spectra = fft.dctn(frames, axes=range(1, frames.ndim), norm="ortho")
     shared, noise = spectra.mean(axis=0), spectra.var(axis=0, ddof=1) / len(frames)
     frequency = np.max(np.indices(shared.shape), axis=0)
-    first = 16 if shared.ndim == 1 else 4
-    bands = np.ceil(np.log2(np.maximum(frequency + 1, first) / first)).astype(int)
+    bands = np.ceil(np.log2(np.maximum(frequency + 1, 4) / 4)).astype(int)
     for band in range(bands.max() + 1):
         inside = bands == band
-        power, floor = shared[inside] ** 2, max(noise[inside].mean(), 1e-24)
-        strong = power > 20 * floor  # these need no help from their neighbours, and give none
+        measured = inside if band else bands <= 1  # the first band alone is too few to go by
+        power, floor = shared[inside] ** 2, max(noise[measured].mean(), 1e-24)
+        freedom = measured.sum() * (len(frames) - 1)
+        # Strong terms need no help from their neighbours, and give none.
+        strong = power > fdtri(1, freedom, 1 - 0.003 / len(power)) * floor
         weak = power[~strong].mean() if not strong.all() else 0.0
-        chance = 2 * np.sqrt(2 / max((~strong).sum(), 1) * len(frames) / (len(frames) - 1))
-        weight = 1 - floor / weak if weak > floor * (1 + chance) else 0.0
+        is_real = weak > fdtri(max((~strong).sum(), 1), freedom, 0.997) * floor
+        weight = 1 - floor / weak if is_real else 0.0
         shared[inside] *= np.where(strong, 1 - floor / np.maximum(power, floor), weight)
     return np.asarray(fft.idctn(shared, norm="ortho"))
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from sied_synth.calibration.realism import FLOOR, Histograms
+from sied_synth.calibration.realism import FLOOR, MODELS, Histograms
 from sied_synth.calibration.transfer import Gain
 from sied_synth.noise.profile import Interval, IsoProfile, Profile
 from sied_synth.noise.sensor import describe_ranges, served_ranges
@@ -61,17 +61,10 @@ def profile_page(profile: Profile, gains: list[Gain], histograms: dict[int, Hist
         Section(
             "Realism",
             "Each dark in turn is left out of the fit and compared with synthetic darks, in the "
-            "middle of the sensor. “real” compares it with the other real darks: the floor. Row "
-            "is the spread of row means, over the real one. Spectrum is the RMS difference over "
-            "15 frequency bands.",
-            table=Table(
-                ("ISO", "Model", "Histogram KL", "Row", "Spectrum dB"),
-                [
-                    (str(e.iso), name, f"{r.kl:.4f}", f"{r.row_ratio:.2f}", f"{r.spectrum_db:.2f}")
-                    for e in profile.isos
-                    for name, r in e.realism.items()
-                ],
-            ),
+            "middle of the sensor. “real” compares it with the other real darks: the floor. Each "
+            "cell gives the histograms' KL, the spread of row means over the real one, and the RMS "
+            "difference of the power spectra in 15 bands.",
+            table=_realism(profile),
             pictures=[_histogram(iso, each) for iso, each in histograms.items()],
         ),
         Section("Shading", pictures=[_shading(profile, entry) for entry in shown]),
@@ -79,6 +72,16 @@ def profile_page(profile: Profile, gains: list[Gain], histograms: dict[int, Hist
     ]
     lead = f"{camera.sensor}. Serves ISO {describe_ranges(served_ranges(profile))}."
     return page(f"Noise profile: {camera.name or 'unnamed camera'}", lead, sections)
+
+
+def _realism(profile: Profile) -> Table:
+    names = (FLOOR, *MODELS)
+    rows = []
+    for entry in profile.isos:
+        scores = [entry.realism[name] for name in names if entry.realism]
+        cells = [f"{s.kl:.4f} · {s.row_ratio:.2f} · {s.spectrum_db:.1f} dB" for s in scores]
+        rows.append((str(entry.iso), *(cells or ["needs three darks"])))
+    return Table(("ISO", *names), rows)
 
 
 def _details(profile: Profile) -> Table:
@@ -155,12 +158,15 @@ def _shading(profile: Profile, entry: IsoProfile) -> Picture:
     fixed = profile.banks[entry.iso].fixed
     step = max(1, min(fixed.shape) // 600) | 1
     small = cv2.medianBlur(fixed[::step, ::step].astype(np.float32), 3)
-    small = cv2.resize(small, (120, max(1, 120 * len(small) // small.shape[1])), interpolation=3)
+    small = cv2.resize(
+        small, (120, max(1, 120 * len(small) // small.shape[1])), interpolation=cv2.INTER_AREA
+    )
     figure, axes = new_plot()
     reach = max(float(np.quantile(abs(small), 0.999)), 1e-3)
     extent = 0, fixed.shape[1], fixed.shape[0], 0
     image = axes.imshow(small, cmap="RdBu_r", vmin=-reach, vmax=reach, extent=extent)
-    figure.colorbar(image, ax=axes, shrink=0.8)
+    figure.subplots_adjust(right=0.9)
+    figure.colorbar(image, ax=axes, shrink=0.7)
     return plotted(figure, f"ISO {entry.iso}: DN from black")
 
 

@@ -96,7 +96,8 @@ def noise_of(measurements: list[Measurement]) -> Estimate:
     """The worst signal bin that is decided, or else the most precise."""
     bins = sorted({index for each in measurements for index in each.noise})
     found = [pooled([m.noise[index] for m in measurements if index in m.noise]) for index in bins]
-    for status in ("failed", "passed"):
-        if decided := [each for each in found if judge(each, NOISE_TOLERANCE) == status]:
-            return max(decided, key=lambda each: abs(each.ratio - 1))
+    failed = [each for each in found if judge(each, NOISE_TOLERANCE) == "failed"]
+    precise = [each for each in found if SIGMAS * each.error <= NOISE_TOLERANCE / 2]
+    if decided := failed or precise:
+        return max(decided, key=lambda each: abs(each.ratio - 1))
     return min(found, key=lambda each: each.error, default=Estimate(1.0, np.inf))

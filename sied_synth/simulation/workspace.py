@@ -49,7 +49,7 @@ def simulate(
     photos: str | PathLike[str] | None = None,
     camera: SimulatedCamera | None = None,
     isos: tuple[int, ...] = ISOS,
-    darks: int = 6,
+    darks: int = 8,
     overwrite: bool = False,
 ) -> None:
     """Write `darkframes/ flats/ scenes/ standards/`, and the true parameters as `truth.json`."""
