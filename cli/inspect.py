@@ -72,7 +72,9 @@ def _frame(path: Path, preview: bool) -> dict[str, Any]:
         "range_dn": [int(frame.mosaic.min()), int(frame.mosaic.max())],
         "saturated_share": round(float((frame.mosaic >= frame.white_dn).mean()), 6),
         "sources": {
-            key: frame.provenance[key] for key in facts if facts[key] and key in frame.provenance
+            key: frame.provenance[key]
+            for key in facts
+            if key in frame.provenance and facts[key] is not None
         },
     }
     if preview:

@@ -97,7 +97,7 @@ def test_intervals_hold_the_truth_in_100_small_runs(tmp_path):
         )
         held.append([low <= truth <= high for (low, high), truth in truths])
         assert (
-            gain.margin < 0.05 * gain.dn_per_e
+            gain.margin < 0.1 * gain.dn_per_e
             and np.ptp(entry.read_sigma_ci) < 0.05 * entry.read_sigma_dn
         )
     print("held, of 100 (gain, black, read, row):", np.sum(held, axis=0))

@@ -211,7 +211,11 @@ def test_a_cropped_dng_keeps_its_metadata_and_colours(tmp_path, cfa):
         assert getattr(back, key) == getattr(frame, key)
     with rawpy.imread(str(tmp_path / "a.dng")) as raw:
         theirs = raw.postprocess(
-            use_camera_wb=True, no_auto_bright=True, adjust_maximum_thr=0, gamma=(2.4, 12.92)
+            demosaic_algorithm=rawpy.DemosaicAlgorithm.LINEAR,
+            use_camera_wb=True,
+            no_auto_bright=True,
+            adjust_maximum_thr=0,
+            gamma=(2.4, 12.92),
         )
     ours = ss.render(back)
     assert abs(upright(theirs, 6, undo=True)[PATCHES] - ours[PATCHES].astype(int)).max() <= 2

@@ -158,9 +158,9 @@ def test_equivalent_iso_holds_the_level_in_dn(workspace):
 
 
 def test_the_short_exposure_is_used_only_where_it_qualifies(workspace):
-    run(workspace, "generate", "--electrons", "0.1", "--electrons", "50", "--iso", 6400, "--no-eta")
+    run(workspace, "generate", "--electrons", "0.1", "--electrons", "80", "--iso", 6400, "--no-eta")
     sources = {(s["band"], s["source"]) for s in manifest(workspace / "dataset")}
-    assert sources == {("0.1-0.1", "short"), ("50-50", "long")}
+    assert sources == {("0.1-0.1", "short"), ("80-80", "long")}
     told = run(
         workspace,
         "generate",

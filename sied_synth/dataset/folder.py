@@ -39,12 +39,13 @@ def _own_files(out: Path, document: DatasetDocument) -> list[Path]:
     return paths
 
 
-def check_free(out: Path, document: DatasetDocument, earlier: DatasetDocument | None) -> None:
+def check_free(out: Path, document: DatasetDocument) -> None:
     """Refuse to write over any file that is not ours."""
-    ours = set(_own_files(out, earlier)) if earlier else set()
-    for path in _own_files(out, document):
-        if path not in ours and path.exists():
-            raise InputError(f"{path} is in the way, and is not ours. Choose another --out.")
+    present = {path for path in _own_files(out, document) if path.exists()}
+    # Read after looking: another shard stores its document before it writes anything else.
+    stored = stored_document(out)
+    if present := present - set(_own_files(out, stored) if stored else []):
+        raise InputError(f"{min(present)} is in the way, and is not ours. Choose another --out.")
 
 
 def stored_document(out: Path) -> DatasetDocument | None:
@@ -94,7 +95,11 @@ def bytes_needed(document: DatasetDocument, places: list[Place]) -> int:
     pixels = min(width, camera.width) * min(height, camera.height)
     crops = len({place.reference for place in places})
     picture = 2.0 if document.settings.layout == "native" else 0.8
-    return int(pixels * (2 * len(places) + (2 + picture) * crops) + 8192 * len(places))
+    return int(
+        pixels * (2 * len(places) + (2 + picture) * crops)
+        + 8192 * len(places)
+        + 10**6 * bool(places)
+    )
 
 
 def bytes_free(out: Path) -> int:

@@ -77,7 +77,7 @@ def generate(
 
     stored = folder.stored_document(request.out)
     document = make_plan(request, None if overwrite or not stored else _pruned(stored, request))
-    folder.check_free(request.out, document, stored)
+    folder.check_free(request.out, document)
     todo = _jobs(request, document, shard, fresh=overwrite)
     outcome = Outcome(
         plan=describe_plan(document, opened),

@@ -49,7 +49,7 @@ def places(document: DatasetDocument, key: str) -> Iterator[Place]:
         crop, number = f"{slug}_{index}", document.scenes[key].number * count + index + 1
         for band in document.bands:
             paths = (
-                f"low/{band.name}/{crop}.dng",
+                f"low/{band.name}/{crop}_{band.name}.dng",
                 f"reference/{crop}.png",
                 f"reference_raw/{crop}.dng",
             )

@@ -29,7 +29,7 @@ def render(frame: Frame, gain: float = 1.0) -> Array:
 
 def render_binned(frame: Frame, gain: float = 1.0, tiles: int = 1) -> Array:
     """As `render`, with a pixel for each square of `tiles` x `tiles` CFA tiles."""
-    planes = _bin_colours(_balanced(frame, gain), frame.cfa, tiles)
+    planes = bin_colours(balanced_mosaic(frame, gain), frame.cfa, tiles)
     picture = np.empty((*planes.shape[1:], 3), np.uint8)
     _develop(planes, _matrix(frame), _CURVE, picture)
     return picture
@@ -42,7 +42,7 @@ def preview(frame: Frame, gain: float = 1.0, width: int = 480) -> Array:
 
 def camera_rgb_strips(frame: Frame, gain: float = 1.0) -> Iterator[tuple[slice, Array]]:
     """White-balanced camera RGB with white at 1, as rows and their (3, rows, W) values."""
-    balanced = _balanced(frame, gain)
+    balanced = balanced_mosaic(frame, gain)
     for top in range(0, len(balanced), _STRIP_ROWS):
         bottom = min(top + _STRIP_ROWS, len(balanced))
         yield slice(top, bottom), demosaic(balanced, frame.cfa, top, bottom)
@@ -53,7 +53,7 @@ def grey_world(frames: list[Frame]) -> Triple | None:
     total = np.zeros(3)
     for frame in frames:
         plain = replace(frame.thin(100_000), white_balance=None)
-        planes = _bin_colours(_balanced(plain, 1.0), frame.cfa, 1)
+        planes = bin_colours(balanced_mosaic(plain, 1.0), frame.cfa, 1)
         total += planes[:, planes.max(axis=0) < 0.9].sum(axis=1, dtype=float)
     if total.min() <= 0 or frames[0].cfa == MONO:
         return None
@@ -74,7 +74,7 @@ def _matrix(frame: Frame) -> Array:
     return matrix_or_identity(frame.color_matrix).astype(np.float32)
 
 
-def _balanced(frame: Frame, gain: float) -> Array:
+def balanced_mosaic(frame: Frame, gain: float) -> Array:
     """(H, W) float32, clipped at white so that highlights stay neutral, but not at black."""
     black = np.zeros((frame.period,) * 2) if frame.black_dn is None else frame.black_dn
     balance = np.array(frame.white_balance or (1.0, 1.0, 1.0))[colour_index(frame.cfa)]
@@ -90,7 +90,7 @@ def _balanced(frame: Frame, gain: float) -> Array:
     return np.minimum(out, 1, out=out)
 
 
-def _bin_colours(mosaic: Array, cfa: Cfa, tiles: int) -> Array:
+def bin_colours(mosaic: Array, cfa: Cfa, tiles: int) -> Array:
     """(3, h, w): each colour's mean over squares of CFA tiles."""
     period, index = len(cfa), colour_index(cfa)
     cells = whole_tiles(mosaic, period)

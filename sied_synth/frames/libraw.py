@@ -39,6 +39,8 @@ def read_libraw(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is truncated or corrupt ({type(error).__name__}).") from error
     tags = _exif(path)
     iso = other.iso_speed or _number(tags, "ISOSpeedRatings", 0)
+    if iso == 65535:  # the most that the usual tag holds
+        iso = _number(tags, "RecommendedExposureIndex", 0) or _number(tags, "ISOSpeed", iso)
     fields |= {
         "iso": round(iso) or None,
         "exposure_s": _number(tags, "ExposureTime", other.shutter_speed) or None,

@@ -28,16 +28,22 @@ def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | Non
     if unexplained < 0.3 and dim.mean() > bright.mean() and slope > 1.5 * _gain_ratio(short, long):
         return PairFault("swapped", "the short exposure is the brighter: the two look swapped")
     shift = _shift(short.centre(1536, 1536), long.centre(1536, 1536), saturation_dn)
-    if unexplained > 0.3:
-        (x, y), peak = cv2.phaseCorrelate(
-            _means(long.mosaic, 4 * period), _means(short.mosaic, 4 * period)
-        )
-        shift = float(np.hypot(x, y)) * 4 * period
-        if peak < 0.25 or shift < 2 * period:
-            return PairFault("different", "the short and long exposures show different scenes")
+    if unexplained > 0.3 and (shift := _large_shift(short, long)) == 0:
+        return PairFault("different", "the short and long exposures show different scenes")
     if shift > MAX_SHIFT_PIXELS:
         return PairFault("shifted", f"the short exposure is shifted by {shift:.1f} pixels or more")
     return None
+
+
+def _large_shift(short: Frame, long: Frame) -> float:
+    """The shift in pixels that makes the two alike, or 0 if none does."""
+    cell = long.period * max(2, min(long.size) // long.period // 128)
+    dim, bright = _means(short.mosaic, cell), _means(long.mosaic, cell)
+    window = cv2.createHanningWindow(dim.shape[::-1], cv2.CV_32F)
+    (x, y), _ = cv2.phaseCorrelate(bright - bright.mean(), dim - dim.mean(), window)
+    moved = np.roll(bright, (round(y), round(x)), (0, 1))
+    alike = np.corrcoef(cv2.blur(moved, (4, 4)).ravel(), cv2.blur(dim, (4, 4)).ravel())[0, 1]
+    return float(np.hypot(x, y)) * cell if alike > 0.75 else 0.0
 
 
 def _gain_ratio(short: Frame, long: Frame) -> float:

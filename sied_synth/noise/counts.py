@@ -19,6 +19,7 @@ from sied_synth.noise.lanes import (
     fill_normal,
     fma,
     larger,
+    polynomial,
     smaller,
     upper_tail,
 )
@@ -28,6 +29,15 @@ ASYMPTOTIC_VARIANCE = float32(10)
 """From here up, the quantile's expansion is within 2e-5 of exact in total variation."""
 _FAR_TAIL = float32(2.0**-14)
 """Below this chance float32 sums are too coarse, and the draw is made again in float64."""
+# The expansion's third and fourth orders: polynomials in w^2, whose coefficients are in p(1 - p).
+_THIRD = (
+    np.array([[37.5, 466.6, -206.7], [1011.7, 1623.2, -550.1], [-1713.5, -5432.7, 2687.1]], float32)
+    / 155_520
+)
+_FOURTH = (
+    np.array([[6, -58, 56], [-83, -312, 169], [-186, 1161, -1295], [347, 659, -54]], float32)
+    / 10**5
+)
 
 
 @inline
@@ -108,18 +118,28 @@ def _far_count(mean: Lane, p: Lane, log_q: float, tail: Lane) -> int:
 
 @inline
 def _by_expansion(mean: Array, p: Lane, limit: Lane, bits: Array, count: Array, z: Array) -> None:
-    """The Cornish-Fisher expansion of the binomial quantile, to order 1 / variance."""
+    """The Cornish-Fisher expansion of the binomial quantile, to order 1 / sigma^4.
+
+    The last two orders' coefficients are a least-squares fit to the exact distribution function.
+    """
     q = ONE - p
+    pq = p * q
     a0, a2 = (ONE + p) / float32(3), (q - p) / float32(6)
-    b1, b3 = (float32(14) * p * q - float32(2)) / float32(72), (HALF + p * q) / float32(-36)
-    c = (q - p) * (float32(2) + p * q) / float32(1620)
+    b1, b3 = (float32(14) * pq - float32(2)) / float32(72), (HALF + pq) / float32(-36)
+    c = (q - p) * (float32(2) + pq) / float32(1620)
+    d = polynomial(pq, _THIRD[0]), polynomial(pq, _THIRD[1]), polynomial(pq, _THIRD[2])
+    e6, e4 = (q - p) * polynomial(pq, _FOURTH[0]), (q - p) * polynomial(pq, _FOURTH[1])
+    e2, e0 = (q - p) * polynomial(pq, _FOURTH[2]), (q - p) * polynomial(pq, _FOURTH[3])
     fill_normal(bits, z[: len(count)])
     for i in range(len(count)):
         w, square = z[i], z[i] * z[i]
         sigma = np.sqrt(larger(mean[i], limit) * q)
         inverse = ONE / sigma
-        last = c * fma(fma(square, float32(3), float32(7)), square, float32(-16))
-        correction = fma(fma(last, inverse, w * fma(b3, square, b1)), inverse, fma(a2, square, a0))
+        fourth = fma(fma(fma(e6, square, e4), square, e2), square, e0)
+        third = fma(fourth, inverse, w * fma(fma(d[0], square, d[1]), square, d[2]))
+        second = c * fma(fma(square, float32(3), float32(7)), square, float32(-16))
+        first = fma(fma(third, inverse, second), inverse, w * fma(b3, square, b1))
+        correction = fma(first, inverse, fma(a2, square, a0))
         whole = np.floor(mean[i])
         k = whole + np.floor(fma(sigma, w, correction) + (mean[i] - whole))
         count[i] = smaller(larger(k, ZERO), float32(2.0**30)) if mean[i] >= limit else count[i]

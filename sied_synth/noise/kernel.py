@@ -126,6 +126,11 @@ def _rows(
             _pixel_noise(
                 dark, y, start, row_key(seed, 2 * (origin[1] + y) + 1), column, bits, read, work
             )
+            if dark.variance_per_e:
+                for i in range(n):
+                    uncounted = spare[i] + (guess[i] - x[i])
+                    share = fma(uncounted, dark.variance_per_e, dark.variance)
+                    read[i] *= np.sqrt(larger(share, ZERO))
             _read_out(dark, light.keep, y, start, count, spare, read, out[y - top, start:])
 
 
@@ -219,11 +224,7 @@ def _read_out(
         dark.columns[y % len(dark.columns), start:],
     )
     row = dark.rows[y]
-    share = np.sqrt(dark.variance)
-    if dark.variance_per_e:
-        share = ONE
-        for i in range(len(count)):
-            read[i] *= np.sqrt(larger(fma(spare[i], dark.variance_per_e, dark.variance), ZERO))
+    share = ONE if dark.variance_per_e else np.sqrt(dark.variance)
     for i in range(len(count)):
         level = fma(read[i], share, fma(from_half(pattern[i]), first.weight, row))
         level = fma(fma(keep, spare[i], count[i]), dark.gain, level) + columns[i]

@@ -4,10 +4,10 @@ import bisect
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
@@ -165,8 +165,7 @@ def sensor_near(profile: Profile, iso: int) -> Sensor:
 
 def _between(profile: Profile, run: list[IsoProfile], nearest: IsoProfile, iso: int) -> Sensor:
     """Interpolate within `run`, the calibrated ISOs that no switch divides."""
-    isos = np.array([entry.iso for entry in run], float)
-    index = bisect.bisect(isos.tolist(), iso)
+    index = bisect.bisect([entry.iso for entry in run], iso)
     below, above = run[index - 1], run[index]
     # A pattern is an amplified part plus a constant one, so it is linear in ISO.
     share = (iso - below.iso) / (above.iso - below.iso)
@@ -175,20 +174,18 @@ def _between(profile: Profile, run: list[IsoProfile], nearest: IsoProfile, iso: 
     def tile(low: list[float], high: list[float]) -> Array:
         return np.reshape((1 - share) * np.array(low) + share * np.array(high), (period, period))
 
-    def sigma(of: Callable[[IsoProfile], float]) -> float:
-        """Variance is an amplified part plus a constant one too: nearly linear in ISO^2."""
-        return float(PchipInterpolator(isos**2, [of(entry) ** 2 for entry in run])(iso**2)) ** 0.5
-
-    per_iso = [(entry.gain_dn_per_e or 0) / entry.iso for entry in run]
+    along = np.log(iso / below.iso) / np.log(above.iso / below.iso)
+    per_iso = [(entry.gain_dn_per_e or 0) / entry.iso for entry in (below, above)]
+    pixel, row, column, fixed = np.sqrt(_variances(tuple(map(_sigmas, run)))(iso**2)).tolist()
     return Sensor(
         iso=iso,
-        gain_dn_per_e=iso * float(np.interp(np.log(iso), np.log(isos), per_iso)),
+        gain_dn_per_e=iso * float((1 - along) * per_iso[0] + along * per_iso[1]),
         black_dn=tile(below.black_dn, above.black_dn),
         analog_black_dn=tile(below.analog.black_dn, above.analog.black_dn),
-        pixel_sigma_dn=sigma(lambda entry: entry.analog.pixel_sigma_dn),
-        row_sigma_dn=sigma(lambda entry: entry.analog.row_sigma_dn),
-        column_sigma_dn=sigma(lambda entry: entry.analog.column_sigma_dn),
-        fixed_sigma_dn=sigma(lambda entry: entry.fixed_sigma_dn),
+        pixel_sigma_dn=pixel,
+        row_sigma_dn=row,
+        column_sigma_dn=column,
+        fixed_sigma_dn=fixed,
         fixed=(
             (profile.banks[below.iso].fixed, 1 - share),
             (profile.banks[above.iso].fixed, share),
@@ -196,3 +193,19 @@ def _between(profile: Profile, run: list[IsoProfile], nearest: IsoProfile, iso: 
         nearest=nearest,
         bank=profile.banks[nearest.iso],
     )
+
+
+def _sigmas(entry: IsoProfile) -> tuple[float, ...]:
+    analog = entry.analog
+    lines = analog.row_sigma_dn, analog.column_sigma_dn
+    return entry.iso, analog.pixel_sigma_dn, *lines, entry.fixed_sigma_dn
+
+
+@lru_cache(maxsize=16)
+def _variances(rows: tuple[tuple[float, ...], ...]) -> Callable[[float], Array]:
+    """Variance is an amplified part plus a constant one too: nearly linear in ISO^2."""
+    from scipy.interpolate import PchipInterpolator  # slow to import, and often not needed
+
+    squares = np.square(rows)
+    curve = PchipInterpolator(squares[:, 0], squares[:, 1:])
+    return lambda iso_squared: np.asarray(curve(iso_squared)).clip(0)

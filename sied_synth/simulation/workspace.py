@@ -36,6 +36,7 @@ _BUNDLED = (
     "rocket.jpg",
 )
 _STANDARD_LUX = (0.0005, 0.005, 0.05)
+_METERED = 0.11  # a reference's mean over the full range
 _FLAT_LEVELS = (0.03, 0.12, 0.3, 0.55)
 
 
@@ -108,9 +109,11 @@ def _shot_list(
         return camera.electrons(chart_reflectance(camera.width, camera.height), lux, 1.0, 2.0)
 
     def scene(path: Path, seconds: float) -> Array:
-        # Lit so that white fills 90% of the range in 1/10 s at the lowest ISO.
-        lux = 0.9 * full_e(isos[0]) * 2.0**2 / (0.1 * camera.green_e_per_lux_s)
-        return camera.electrons(photo_reflectance(path, camera), lux, seconds, 2.0)
+        # Lit so that 1/10 s at the lowest ISO meters the same for every photograph.
+        light = camera.electrons(photo_reflectance(path, camera), 1.0, 1.0, 1.0)
+        return light * np.float32(
+            _METERED * full_e(isos[0]) * seconds / 0.1 / max(light.mean(), 1e-9)
+        )
 
     for iso, index in product(isos, range(darks)):
         yield f"darkframes/ISO{iso}/dark_{index}.dng", shot(float, iso)
