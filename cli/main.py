@@ -10,6 +10,7 @@ from sied_synth.cli.demo import demo, simulate
 from sied_synth.cli.estimate_lux import estimate_lux
 from sied_synth.cli.generate import generate
 from sied_synth.cli.inspect import inspect
+from sied_synth.cli.restoration import evaluate, restore, train
 from sied_synth.cli.verify import verify_kl
 from sied_synth.errors import InputError
 
@@ -37,7 +38,18 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[calibrate, demo, estimate_lux, generate, inspect, simulate, verify_kl],
+    commands=[
+        calibrate,
+        demo,
+        estimate_lux,
+        evaluate,
+        generate,
+        inspect,
+        restore,
+        simulate,
+        train,
+        verify_kl,
+    ],
     context_settings={"show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="sied-synth")

@@ -1,6 +1,7 @@
 """Progress bars, on stderr and only in a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import rich.progress
@@ -15,3 +16,12 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
     if not stderr.is_terminal:
         return items
     return rich.progress.track(items, description, total, console=stderr, transient=True)
+
+
+@contextmanager
+def share_bar(description: str, visible: bool = True) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function that takes the share done and a line of status."""
+    disable = not (visible and stderr.is_terminal)
+    with rich.progress.Progress(console=stderr, transient=True, disable=disable) as bar:
+        task = bar.add_task(description, total=1)
+        yield lambda share, status: bar.update(task, completed=share, description=status)

@@ -108,6 +108,7 @@ class Sample(Model):
     reach: float
     kl: float
     seed: int
+    white_balance: Triple | None
     orientation: int
     flip: tuple[bool, bool]
     sha256: dict[str, str]

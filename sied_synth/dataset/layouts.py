@@ -19,7 +19,6 @@ from sied_synth.frames.frame import Frame
 from sied_synth.frames.pictures import encode_picture, read_picture
 from sied_synth.frames.read import read_frame
 from sied_synth.noise.profile import Camera
-from sied_synth.noise.sensor import Sensor
 from sied_synth.storage.files import digest_of, inside
 
 SIED_SIZE, SIED_BLACK, SIED_WHITE = (3840, 2160), 512, 16383
@@ -103,30 +102,30 @@ def choose_crop(
     return (x, y, int(size[0]), int(size[1])), (bool(spare[0] < 0), bool(spare[1] < 0))
 
 
-def sied_scale(camera: Camera, sensor: Sensor) -> float:
-    return (SIED_WHITE - SIED_BLACK) / (camera.white_dn - round(float(sensor.black_dn.mean())))
+def sied_scale(camera: Camera, black_dn: Array) -> float:
+    return (SIED_WHITE - SIED_BLACK) / (camera.white_dn - round(float(black_dn.mean())))
 
 
-def black_offset_dn(document: DatasetDocument, sensor: Sensor) -> Array:
+def black_offset_dn(document: DatasetDocument, black_dn: Array) -> Array:
     """(p, p): what to add before rounding, so that the stored black is right.
 
     The paper's loader subtracts 512 exactly. Where the stored steps are as coarse as the
     sensor's, a fraction of black can't be taken out afterwards without a second rounding.
     """
-    if document.settings.layout == "sied" and sied_scale(document.camera, sensor) < 2:
-        return np.asarray(np.rint(sensor.black_dn) - sensor.black_dn)
-    return np.zeros_like(sensor.black_dn)
+    if document.settings.layout == "sied" and sied_scale(document.camera, black_dn) < 2:
+        return np.asarray(np.rint(black_dn) - black_dn)
+    return np.zeros_like(black_dn)
 
 
 def encode_raw(
-    document: DatasetDocument, frame: Frame, sensor: Sensor, flip: Flip, seed: int
+    document: DatasetDocument, frame: Frame, black_dn: Array, flip: Flip, seed: int
 ) -> bytes:
     if document.settings.layout == "native":
         # The reference picture is unrotated, and every tool must show the two alike.
         return encode_dng(replace(frame, orientation=1))
-    black = shift_tile(sensor.black_dn + black_offset_dn(document, sensor), *frame.origin)
+    black = shift_tile(black_dn + black_offset_dn(document, black_dn), *frame.origin)
     scaled = frame.mosaic - tile_over(black.astype(np.float32), frame.mosaic.shape)
-    if (scale := sied_scale(document.camera, sensor)) != 1:
+    if (scale := sied_scale(document.camera, black_dn)) != 1:
         scaled *= np.float32(scale)  # rounded at random, which keeps the mean of a faint signal
         scaled += np.random.default_rng(seed).random(scaled.shape, np.float32)
     stored = (np.floor(scaled) + SIED_BLACK).clip(0, SIED_WHITE).astype("<u2")
@@ -143,17 +142,21 @@ def mirrored(image: Array, flip: Flip) -> Array:
 
 
 def read_raw(
-    folder: Path, document: DatasetDocument, sample: Sample, path: str, sensor: Sensor
+    folder: Path, document: DatasetDocument, sample: Sample, reference: bool
 ) -> tuple[Frame, float]:
     """A stored mosaic, back in the sensor's DN and place, and the variance that storing added."""
+    path = sample.reference_raw if reference else sample.low
     stored, camera = read_frame(inside(folder, path)), document.camera
+    black_dn = np.reshape(
+        sample.reference_black_dn if reference else sample.black_dn, (stored.period, -1)
+    )
     x, y, *size = sample.crop
     if list(stored.size) != size or x + size[0] > camera.width or y + size[1] > camera.height:
         raise InputError(f"{folder / path} doesn't fit its crop, {list(sample.crop)}.")
     mosaic, added = stored.mosaic, 0.0
     if document.settings.layout == "sied":
-        scale = sied_scale(camera, sensor)
-        black = shift_tile(sensor.black_dn + black_offset_dn(document, sensor), x, y)
+        scale = sied_scale(camera, black_dn)
+        black = shift_tile(black_dn + black_offset_dn(document, black_dn), x, y)
         steps = (mirrored(mosaic, sample.flip) - np.float32(SIED_BLACK)) / np.float32(scale)
         mosaic = steps + tile_over(black.astype(np.float32), mosaic.shape)
         if scale >= 2:
@@ -164,12 +167,15 @@ def read_raw(
     frame = replace(
         stored,
         mosaic=mosaic,
+        white_balance=sample.white_balance,
+        iso=sample.reference_iso if reference else sample.iso,
         cfa=shift_cfa(camera.pattern, x, y),
         white_dn=camera.white_dn,
+        black_dn=shift_tile(black_dn + black_offset_dn(document, black_dn), x, y),
         origin=(x, y),
         cropped_from=(camera.width, camera.height),
     )
-    return sensor.with_black(frame), added
+    return frame, added
 
 
 def read_reference(folder: Path, sample: Sample) -> Array:

@@ -37,18 +37,12 @@ class Dataset:
     chart: Chart
 
     def low(self, sample: Sample) -> Stored:
-        return self._read(sample, sample.low, sensor_at(self.profile, sample.iso))
+        found = layouts.read_raw(self.folder, self.document, sample, reference=False)
+        return Stored(found[0], sensor_at(self.profile, sample.iso), found[1])
 
     def reference(self, sample: Sample) -> Stored:
-        sensor = sensor_near(self.profile, sample.reference_iso)
-        black = np.reshape(sample.reference_black_dn, sensor.black_dn.shape)
-        if sample.source == "foreign" or not np.allclose(black, sensor.black_dn, rtol=0):
-            sensor = sensor.without_pattern(black)
-        return self._read(sample, sample.reference_raw, sensor)
-
-    def _read(self, sample: Sample, path: str, sensor: Sensor) -> Stored:
-        frame, added = layouts.read_raw(self.folder, self.document, sample, path, sensor)
-        return Stored(frame, sensor, added)
+        found = layouts.read_raw(self.folder, self.document, sample, reference=True)
+        return Stored(found[0], reference_sensor(self.profile, sample), found[1])
 
     def claimed(self, sample: Sample) -> float:
         """The sample's level in its band's unit, as the manifest states it."""
@@ -64,6 +58,14 @@ class Dataset:
         standards = (self.chart.counts(viewer, sample.seed + 7, times) for times in (1, 10, 0.1))
         counts = np.array([viewer.counts(low.frame.thin(TILES)), *standards], float)
         return np.asarray(counts * counts.sum(axis=1).min() / counts.sum(axis=1, keepdims=True))
+
+
+def reference_sensor(profile: Profile, sample: Sample) -> Sensor:
+    sensor = sensor_near(profile, sample.reference_iso)
+    black = np.reshape(sample.reference_black_dn, sensor.black_dn.shape)
+    if sample.source == "foreign" or not np.allclose(black, sensor.black_dn, rtol=0):
+        return sensor.without_pattern(black)
+    return sensor
 
 
 def open_dataset(

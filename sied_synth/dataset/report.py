@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from sied_synth.alignment.histogram import BINS
@@ -17,7 +15,7 @@ from sied_synth.dataset.summary import describe_plan, describe_records
 from sied_synth.dataset.verdict import Verdict
 from sied_synth.errors import InputError
 from sied_synth.frames.isp import preview
-from sied_synth.frames.pictures import encode_picture
+from sied_synth.frames.pictures import THUMBNAIL_WIDTH, thumbnail
 from sied_synth.report.page import (
     REPORT,
     Picture,
@@ -30,7 +28,7 @@ from sied_synth.report.page import (
 )
 from sied_synth.storage.files import write_text
 
-_SHOWN, _WIDTH, _MOST_PROBLEMS = 2, 420, 200
+_SHOWN, _MOST_PROBLEMS = 2, 200
 
 
 def write_report(
@@ -78,22 +76,18 @@ def write_report(
 
 def _triptych(dataset: Dataset, sample: Sample, low: Stored) -> Iterator[Picture]:
     frame = low.frame
-    if not frame.white_balance:
-        frame = replace(frame, white_balance=dataset.chart.white_balance)
     gain = max(0.1 * frame.white_dn / (sample.electrons * sample.gain_dn_per_e), 1)
     gain = min(gain, frame.white_dn / (2 * low.sensor.read_variance_dn2**0.5))
     lux = f"{sample.lux:.2g} lux ({sample.lux_basis}), " if sample.lux else ""
     for image, caption in (
-        (preview(frame, 1, _WIDTH), f"{sample.scene} as shot: {lux}ISO {sample.iso}"),
+        (preview(frame, 1, THUMBNAIL_WIDTH), f"{sample.scene} as shot: {lux}ISO {sample.iso}"),
         (
-            preview(frame, gain, _WIDTH),
+            preview(frame, gain, THUMBNAIL_WIDTH),
             f"Amplified {gain:.0f} times: {sample.electrons:.2g} electrons a pixel",
         ),
         (read_reference(dataset.folder, sample), "Reference"),
     ):
-        size = _WIDTH, max(1, _WIDTH * frame.size[1] // frame.size[0])
-        small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-        yield Picture(data_uri(encode_picture(small, ".jpg", 85), "jpeg"), caption)
+        yield Picture(data_uri(thumbnail(image), "jpeg"), caption)
 
 
 def _histogram(title: str, counts: list[Array]) -> Picture:

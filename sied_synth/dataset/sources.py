@@ -85,7 +85,7 @@ def load_shot(
     choice: SourceChoice,
 ) -> Shot:
     long = read_frame(scene.long)
-    srgb = _srgb(scene, long)
+    srgb = read_srgb(scene, long)
     if foreign:
         if srgb is not None:
             middle = replace(long, origin=(0, 0)).centre(
@@ -125,7 +125,7 @@ def load_shot(
     return Shot(reference, sensor, short, srgb, notes=notes)
 
 
-def _srgb(scene: Scene, long: Frame) -> Array | None:
+def read_srgb(scene: Scene, long: Frame) -> Array | None:
     """The user's own rendering, turned back to lie as the mosaic does."""
     if not scene.srgb:
         return None

@@ -103,7 +103,9 @@ def _run_crop(job: Job, places: list[Place], shot: Shot, chart: Chart) -> None:
             continue
         if not hashes:
             crop_seed = seed_of(document, place.key, place.crop_index)
-            raw = layouts.encode_raw(document, shot.reference, shot.sensor, flip, crop_seed)
+            raw = layouts.encode_raw(
+                document, shot.reference, shot.sensor.black_dn, flip, crop_seed
+            )
             hashes["reference_raw"] = write_bytes(inside(job.out, place.reference_raw), raw)
             picture = layouts.encode_reference(document, shot.picture(), flip)
             hashes["reference"] = write_bytes(inside(job.out, place.reference), picture)
@@ -148,7 +150,7 @@ def _make(
 ) -> Sample:
     document, sensor = job.document, draw.sensor
     name, split = draw.pick(sources, found.factor), document.scenes[place.key].split
-    source, offset = sources[name], layouts.black_offset_dn(document, sensor)
+    source, offset = sources[name], layouts.black_offset_dn(document, sensor.black_dn)
     ratio = draw.ratio(source)
     darkener = Darkener(source, sensor, document.settings.noise, split, offset)
     seconds = document.exposure_s * draw.electrons_per_unit / document.electrons_per_unit
@@ -160,7 +162,7 @@ def _make(
         white_balance=shot.reference.white_balance,
         color_matrix=shot.reference.color_matrix,
     )
-    data = layouts.encode_raw(document, low, sensor, flip, seed)
+    data = layouts.encode_raw(document, low, sensor.black_dn, flip, seed)
     hashes = hashes | {"low": write_bytes(inside(job.out, place.low), data)}
 
     lux = lux_target = basis = None
@@ -201,6 +203,7 @@ def _make(
         reach=min(draw.reach, place.band.high),
         kl=found.kl,
         seed=seed,
+        white_balance=shot.reference.white_balance,
         orientation=shot.reference.orientation,
         flip=flip,
         sha256=hashes,

@@ -8,6 +8,7 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 
+THUMBNAIL_WIDTH = 420
 PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp"})
 
 
@@ -23,3 +24,9 @@ def read_picture(path: Path) -> Array:
 def encode_picture(picture: Array, suffix: str = ".png", quality: int = 100) -> bytes:
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
     return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def thumbnail(picture: Array) -> bytes:
+    """A JPEG for a report."""
+    size = THUMBNAIL_WIDTH, max(1, THUMBNAIL_WIDTH * len(picture) // picture.shape[1])
+    return encode_picture(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), ".jpg", 85)

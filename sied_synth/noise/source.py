@@ -20,10 +20,11 @@ class Source:
     sensor: Sensor
     clean: bool = False
     """True for a picture that has no noise or fixed pattern of this sensor."""
+    known_expo_dn: float | None = None
 
     @cached_property
     def expo_dn(self) -> float:
-        return self.sensor.expo_dn(self.frame)
+        return self.known_expo_dn or self.sensor.expo_dn(self.frame)
 
     @property
     def expo_e(self) -> float:

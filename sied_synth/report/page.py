@@ -4,9 +4,13 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sied_synth.errors import InputError
+from sied_synth.storage.files import write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,6 +49,14 @@ def page(title: str, lead: str, sections: Sequence[Section], verdict: bool | Non
     shown = [s for s in sections if s.items or s.pictures or (s.table and s.table.rows)]
     template = environment.get_template("page.html")
     return template.render(title=title, lead=lead, sections=shown, verdict=verdict)
+
+
+def write_page(path: Path, html: str) -> None:
+    """Replace an earlier page of the same kind, and nothing else."""
+    kind = html[: html.index(":", html.index("<title>"))].encode()
+    if path.exists() and not path.read_bytes().startswith(kind):
+        raise InputError(f"{path} is another page. Choose another --out.")
+    write_text(path, html)
 
 
 def data_uri(data: bytes, kind: str) -> str:

@@ -1,0 +1,105 @@
+"""`sied-synth train`, `restore` and `evaluate`, which need the `train` extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sied_synth as ss
+from sied_synth.cli import common
+
+_dataset = click.argument("dataset", type=common.PATH, default="dataset")
+_device = click.option("--device", help="Such as cpu or cuda.  [default: a GPU, if there is one]")
+
+
+@contextmanager
+def _extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"This command needs sied-synth's `train` extra: {error.name} is not installed."
+        raise click.ClickException(message) from error
+
+
+@click.command()
+@_dataset
+@click.option("--out", type=common.PATH, default="run")
+@click.option("--model", type=click.Choice(["diffusion", "unet"]), help="[default: diffusion]")
+@click.option("--preset", default="small", help="small, paper, or a TOML file of settings.")
+@click.option("--band", help="Train on one band, as in 0.001-0.01.  [default: all]")
+@click.option("--init", type=common.PATH, metavar="RUN", help="Start from another run's weights.")
+@click.option(
+    "--minutes", type=click.FloatRange(0, min_open=True), help="Fit all stages into this."
+)
+@click.option("--steps", type=click.IntRange(1), help="Of all stages.  [default: the preset's]")
+@click.option("--profile", type=common.PATH, help="[default: the dataset's]")
+@_device
+@click.option("--seed", type=click.IntRange(0), default=0)
+@common.overwrite_option
+@common.json_option
+def train(as_json: bool, **options: Any) -> None:
+    """Train the restoration model. Run it again to resume."""
+    if options["minutes"] and options["steps"]:
+        raise click.UsageError("Give --minutes or --steps, not both.")
+    with _extra():
+        run = ss.train(**options)
+    click.echo(
+        f"{options['out']} has had {run.step} steps in {run.seconds / 60:.1f} minutes.", err=True
+    )
+    if as_json:
+        common.print_json(run.model_dump(mode="json", exclude={"trained_on"}))
+
+
+@click.command()
+@click.argument("frames", metavar="FRAME...", type=common.PATH, nargs=-1, required=True)
+@click.option("--checkpoint", type=common.PATH, default="run")
+@click.option("--profile", type=common.PATH, help="[default: the checkpoint's]")
+@click.option("--out", type=common.PATH, default="restored")
+@_device
+@common.overwrite_option
+def restore(
+    frames: tuple[Path, ...],
+    checkpoint: Path,
+    profile: Path | None,
+    out: Path,
+    device: str | None,
+    overwrite: bool,
+) -> None:
+    """Restore dark frames, or folders of them, to PNG pictures."""
+    with _extra():
+        model = ss.load_checkpoint(checkpoint, device)
+    results = ss.restore_files(
+        frames, model, out, ss.load_profile(profile) if profile else None, overwrite
+    )
+    errors = [result for result in results.values() if not isinstance(result, Path)]
+    for error in errors:
+        click.echo(f"Error: {error}", err=True)
+    click.echo(
+        f"Restored {len(results) - len(errors)} of {len(results)} frames into {out}.", err=True
+    )
+    if errors:
+        raise SystemExit(1)
+
+
+@click.command()
+@_dataset
+@click.option("--checkpoint", type=common.PATH, help="[default: run]")
+@click.option("--predictions", type=common.PATH, help="Any other method's pictures.")
+@click.option("--profile", type=common.PATH, help="[default: the dataset's or the checkpoint's]")
+@click.option("--out", type=common.PATH, default="evaluation", help="For the page.")
+@click.option("--lpips/--no-lpips", default=True, help="Downloads VGG-16, and is slow on a CPU.")
+@_device
+@common.json_option
+def evaluate(as_json: bool, **options: Any) -> None:
+    """Score restored pictures on the test split, beside a classical baseline."""
+    if options["checkpoint"] and options["predictions"]:
+        raise click.UsageError("Give --checkpoint or --predictions, not both.")
+    with _extra():
+        evaluation = ss.evaluate(**options)
+    if as_json:
+        common.print_json(evaluation.model_dump(mode="json"))
+    else:
+        common.print_table(evaluation.table())
+        click.echo(f"{evaluation.lpips_note}\nReport: {options['out'] / 'report.html'}", err=True)

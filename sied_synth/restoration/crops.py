@@ -1,0 +1,199 @@
+"""Training crops, read through memory maps. `FreshNoise` is for users' own loops too."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from os import PathLike, getpid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import torch
+from torch.utils.data import Dataset
+
+from sied_synth.alignment.bands import parse_band
+from sied_synth.compiled import Array
+from sied_synth.dataset.draw import Draw, draw_light
+from sied_synth.errors import InputError
+from sied_synth.frames.frame import Frame
+from sied_synth.frames.scenes import Split
+from sied_synth.noise.darken import Darkener
+from sied_synth.noise.profile import load_profile
+from sied_synth.noise.sensor import Sensor
+from sied_synth.noise.source import Source
+from sied_synth.restoration.light import Exposure, exposure_at, exposure_of, signal_of
+from sied_synth.restoration.pairs import Pair, Pairs, open_pairs
+from sied_synth.storage.files import atomic, digest_of, inside
+
+_OPEN_MAPS = 200
+
+
+@dataclass(frozen=True)
+class Crop:
+    low: Frame
+    sensor: Sensor | None
+    exposure: Exposure
+    normal: Frame
+    normal_sensor: Sensor | None
+    normal_level: float
+    """The whole reference's mean, with white at 1."""
+    reference: Array
+    draw: Draw | None = None
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What stays in memory of a frame."""
+
+    frame: Frame
+    sensor: Sensor | None
+    exposure: Exposure
+
+
+class Crops:
+    """Crops of the stored dark frames, or with `fresh` of the references, darkened anew.
+
+    Files that can't be mapped are decoded once, into a temporary folder.
+    """
+
+    def __init__(self, pairs: Pairs, fresh: bool, scratch: Path | None = None) -> None:
+        self.pairs, self.fresh = pairs, fresh and bool(pairs.profile and pairs.document)
+        self._scratch = Path(tempfile.mkdtemp(prefix="sied-crops-", dir=scratch))
+        weakref.finalize(self, _remove, self._scratch, getpid())
+        self._known: dict[str, _Known] = {}
+        self._maps: dict[str, Array] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_known": {}, "_maps": {}}
+
+    def draw(self, rng: np.random.Generator, size: Callable[[Exposure], tuple[int, int]]) -> Crop:
+        """A crop of at most `size`, in the sensor's CFA phase."""
+        pair = self.pairs.pairs[rng.integers(len(self.pairs.pairs))]
+        normal = self._open(pair, reference=True)
+        draw = self._draw_light(pair, normal, rng) if self.fresh else None
+        if draw:
+            level_dn = draw.electrons * draw.sensor.gain_dn_per_e
+            low = _Known(
+                normal.frame, draw.sensor, exposure_at(level_dn, draw.sensor, normal.frame.white_dn)
+            )
+        else:
+            low = self._open(pair, reference=False)
+        frame, period = normal.frame, normal.frame.period
+        first = -np.array(frame.origin) % period
+        sides = np.minimum(size(low.exposure), (frame.size - first) // period * period)
+        x, y = (first + period * rng.integers((frame.size - first - sides) // period + 1)).tolist()
+        width, height = sides.tolist()
+        part, dark = frame.crop(x, y, width, height), low.frame.crop(x, y, width, height)
+        if draw and normal.sensor and pair.sample and self.pairs.document:
+            source = Source(part, normal.sensor, clean=pair.sample.source == "foreign")
+            darkener = Darkener(source, draw.sensor, self.pairs.document.settings.noise, pair.split)
+            dark = darkener.run(draw.ratio(self._source(pair, normal)), int(rng.integers(2**62)))
+        picture = self._mapped("picture" + pair.crop, pair.reference)[y : y + height, x : x + width]
+        return Crop(
+            dark,
+            low.sensor,
+            low.exposure,
+            part,
+            normal.sensor,
+            normal.exposure.level,
+            picture,
+            draw,
+        )
+
+    def _source(self, pair: Pair, normal: _Known) -> Source:
+        assert normal.sensor and pair.sample
+        level_dn = normal.exposure.level * (normal.frame.white_dn - normal.sensor.black_dn.mean())
+        return Source(normal.frame, normal.sensor, pair.sample.source == "foreign", level_dn)
+
+    def _draw_light(self, pair: Pair, normal: _Known, rng: np.random.Generator) -> Draw | None:
+        assert self.pairs.document and self.pairs.profile
+        sources = {"long": self._source(pair, normal)}
+        return draw_light(
+            self.pairs.document, self.pairs.profile, parse_band(pair.band), sources, rng
+        )
+
+    def _open(self, pair: Pair, reference: bool) -> _Known:
+        key, load = ("normal" + pair.crop, pair.normal) if reference else (pair.id, pair.low)
+        if key not in self._known:
+            frame, sensor = load()
+            blank = np.broadcast_to(np.uint16(0), frame.mosaic.shape)
+            self._known[key] = _Known(
+                replace(frame, mosaic=blank), sensor, exposure_of(frame, sensor)
+            )
+        known, native = self._known[key], None
+        if pair.sample and pair.path.suffix == ".dng":
+            native = pair.sample.reference_raw if reference else pair.sample.low
+        mosaic = self._mapped(key, lambda: load()[0].mosaic, native)
+        return replace(known, frame=replace(known.frame, mosaic=mosaic))
+
+    def _mapped(self, key: str, load: Callable[[], Array], dng: str | None = None) -> Array:
+        if key in self._maps:
+            return self._maps[key]
+        if dng:
+            mapped = tifffile.memmap(inside(self.pairs.folder, dng), mode="r")
+        else:
+            if not (path := self._scratch / f"{digest_of(key)}.npy").exists():
+                with atomic(path) as file:
+                    np.save(file, load())
+            mapped = np.load(path, mmap_mode="r")
+        if len(self._maps) >= _OPEN_MAPS:
+            del self._maps[next(iter(self._maps))]
+        return self._maps.setdefault(key, np.asarray(mapped))
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if getpid() == owner:  # a forked worker inherits the finaliser
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class FreshNoise(Dataset[dict[str, Any]]):
+    """Crops of a dataset's references, each darkened with its own lux, ISO and noise.
+
+    An item has `low`, (1, H, W) float32 with black at 0, white at 1 and negatives kept;
+    `reference`, (3, H, W) uint8 sRGB; `iso`; and `electrons`. It depends only on `seed`, `epoch`
+    and its index, so any number of DataLoader workers gives the same items.
+    """
+
+    def __init__(
+        self,
+        dataset: str | PathLike[str] = "dataset",
+        split: Split = "train",
+        crop: int = 512,
+        length: int = 10_000,
+        seed: int = 0,
+        band: str | None = None,
+        profile: str | PathLike[str] | None = None,
+    ) -> None:
+        pairs = open_pairs(Path(dataset), load_profile(profile) if profile else None, own=True)
+        pairs = pairs.in_band(band).only(lambda pair: pair.split == split)
+        if not (pairs.pairs and pairs.profile and pairs.document):
+            raise InputError(f"{dataset} has no {split} samples, or its profile is not at hand.")
+        period = len(pairs.profile.camera.pattern)
+        if crop < period or crop % period:
+            raise InputError(f"crop={crop} must be a multiple of the CFA's period, {period}.")
+        self._crops, self.crop, self.length, self.seed = (
+            Crops(pairs, fresh=True),
+            crop,
+            length,
+            seed,
+        )
+        self.epoch = 0
+        """Change it between passes for new crops."""
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        rng = np.random.default_rng([self.seed, self.epoch, range(self.length)[index]])
+        crop = self._crops.draw(rng, lambda _: (self.crop, self.crop))
+        assert crop.sensor
+        span = crop.low.white_dn - crop.sensor.black_dn.mean()
+        return {
+            "low": torch.from_numpy(signal_of(crop.low, crop.sensor))[None],
+            "reference": torch.from_numpy(crop.reference.copy()).permute(2, 0, 1),
+            "iso": crop.sensor.iso,
+            "electrons": float(crop.exposure.level * span / crop.sensor.gain_dn_per_e),
+        }

@@ -1,0 +1,106 @@
+"""What to train, and how. The paper's ablations are settings."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from sied_synth.errors import InputError, explain
+from sied_synth.storage.documents import Model
+
+Stage = Literal["autoencoders", "diffusion", "finish", "joint"]
+Architecture = Literal["diffusion", "unet"]
+Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=6)]
+
+
+class Settings(Model):
+    """The defaults are the preset `small`. `docs/restoration.md` describes each."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    model: Architecture = "diffusion"
+    guide: bool = True
+    amplification: PositiveFloat | None = None
+    widths: Widths = (24, 48, 64, 96)
+    blocks: PositiveInt = 1
+    unet_widths: Widths = (24, 40, 64, 96)
+    aicm: bool = True
+    diffusion_widths: Widths = (32, 48)
+    diffusion_blocks: PositiveInt = 1
+    attention: bool = False
+    sampling_steps: int = Field(default=1, ge=1, le=1000)
+
+    icl_weight: NonNegativeFloat = 1.0
+    ccl_weight: NonNegativeFloat = 0.1
+    image_loss: Literal["l1", "rmse"] = "rmse"
+    one_stage: bool = False
+    stage_shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.06, 0.04, 0.9)
+    learning_rates: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.5e-3, 1.5e-3, 1.5e-3)
+    schedule: Literal["cosine", "paper"] = "cosine"
+    weight_decay: NonNegativeFloat = 0.05
+    ema: float = Field(default=0.995, ge=0, lt=1)
+    patch: int = Field(default=80, ge=16)
+    batch: PositiveInt = 8
+    steps: PositiveInt = 12_000
+    fresh_noise: bool = True
+
+    def stages(self) -> list[tuple[Stage, float, float]]:
+        """Each stage that runs, with its share of the run and its peak learning rate."""
+        if self.model == "unet" or self.one_stage:
+            return [("joint", 1.0, self.learning_rates[2])]
+        names: tuple[Stage, ...] = "autoencoders", "diffusion", "finish"
+        total = sum(self.stage_shares) or 1
+        parts = zip(names, self.stage_shares, self.learning_rates, strict=True)
+        return [(name, share / total, rate) for name, share, rate in parts if share]
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {},
+    "paper": {
+        "guide": False,
+        "widths": (64, 64, 128, 256, 512),
+        "blocks": 2,
+        "unet_widths": (32, 64, 128, 256, 512),
+        "diffusion_widths": (128, 256, 512, 1024),
+        "attention": True,
+        "sampling_steps": 20,
+        "image_loss": "l1",
+        "stage_shares": (1, 2, 0),
+        "learning_rates": (1e-4, 8e-5, 1e-4),
+        "schedule": "paper",
+        "weight_decay": 0,
+        "patch": 512,
+        "batch": 1,
+        "steps": 600_000,
+    },
+}
+
+
+def load_settings(preset: str | Path, model: Architecture | None = None) -> Settings:
+    """A preset by name, or a TOML file of changes to the `preset` that it names."""
+    changes: dict[str, Any] = {"preset": str(preset)}
+    if str(preset) not in PRESETS:
+        try:
+            changes = tomllib.loads(Path(preset).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"--preset is small, paper or a TOML file, not {preset}: {error}"
+            ) from error
+    base = PRESETS.get(str(changes.pop("preset", "small")))
+    if base is None:
+        raise InputError(f'{preset}: preset must be "small" or "paper".')
+    try:
+        settings = Settings(**base | changes | ({"model": model} if model else {}))
+    except ValidationError as error:
+        raise InputError(f"{preset}: {explain(error)}.") from error
+    if not settings.stages():
+        raise InputError(f"{preset}: stage_shares are all 0, so nothing would be trained.")
+    return settings

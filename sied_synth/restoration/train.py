@@ -1,0 +1,198 @@
+"""Setting up a training run: its data, its folder, and whether it resumes."""
+
+import logging
+import shutil
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+
+from sied_synth.dataset.documents import Settings as DatasetSettings
+from sied_synth.errors import InputError
+from sied_synth.noise.profile import load_profile
+from sied_synth.restoration import checkpoint
+from sied_synth.restoration.batches import Batches
+from sied_synth.restoration.checkpoint import MODEL, SENSOR, STATE, Recipe, Run
+from sied_synth.restoration.crops import Crops
+from sied_synth.restoration.networks import build
+from sied_synth.restoration.pairs import Pairs, mean_level, open_pairs
+from sied_synth.restoration.settings import Architecture, Settings, load_settings
+from sied_synth.restoration.trainer import COLLAPSED, Trainer
+from sied_synth.storage import locks
+from sied_synth.storage.files import PARTIAL, digest_of, sha256
+
+log = logging.getLogger(__name__)
+
+PathArgument = str | PathLike[str]
+_SCRATCH = ".crops"
+
+
+def train(
+    dataset: PathArgument = "dataset",
+    out: PathArgument = "run",
+    *,
+    model: Architecture | None = None,
+    preset: PathArgument | Settings = "small",
+    band: str | None = None,
+    init: PathArgument | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    device: str | None = None,
+    seed: int = 0,
+    profile: PathArgument | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """Train on a dataset's training split, or go on with the same run in `out`."""
+    if (
+        (minutes and steps)
+        or not 0 < (1 if minutes is None else minutes) < np.inf
+        or (steps or 1) < 0
+        or steps == 0
+    ):
+        raise InputError("Give either minutes or steps, above 0.")
+    out = Path(out)
+    settings = preset if isinstance(preset, Settings) else load_settings(str(preset), model)
+    settings = settings.model_copy(update={"steps": steps or settings.steps})
+    pairs = _training_pairs(
+        open_pairs(Path(dataset), load_profile(profile) if profile else None, own=True).in_band(
+            band
+        )
+    )
+    where = checkpoint.pick_device(device)
+    if where.index:
+        torch.cuda.set_device(where)
+    accelerator = Accelerator(
+        cpu=where.type == "cpu",
+        mixed_precision="bf16" if checkpoint.half_precision(where) else "no",
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+    )
+    made_with = pairs.document and (pairs.document.settings, pairs.document.profile.hash)
+    recipe = Recipe(
+        settings=settings,
+        seed=seed,
+        minutes=minutes,
+        processes=accelerator.num_processes,
+        data=digest_of(
+            made_with, bool(pairs.profile), [(pair.id, pair.crop) for pair in pairs.pairs]
+        ),
+        init=None if init is None else _weights_hash(Path(init)),
+    )
+    with locks.writing(out) if accelerator.is_main_process else nullcontext():
+        run = _train(accelerator, pairs, recipe, out, init, overwrite)
+    accelerator.end_training()
+    if (
+        accelerator.is_main_process
+        and run.latent_spread is not None
+        and run.latent_spread < COLLAPSED
+    ):
+        log.warning(
+            "The sRGB latent has collapsed (its spread is %.4f): the decoder's skips carry the "
+            "picture, and diffusion adds nothing to it.",
+            run.latent_spread,
+        )
+    return run
+
+
+def _weights_hash(folder: Path) -> str:
+    checkpoint.load(folder / MODEL, Run)
+    return sha256(folder / MODEL)
+
+
+def _training_pairs(pairs: Pairs) -> Pairs:
+    """Real pairs with no split of their own get one here, so that some are left to score."""
+    unsplit = sorted({pair.crop for pair in pairs.pairs if not pair.split})
+    held = round(len(unsplit) * DatasetSettings().test_fraction) or int(len(unsplit) > 1)
+    chosen = pairs.only(lambda pair: pair.split != "test" and pair.crop not in unsplit[:held])
+    if not chosen.pairs:
+        raise InputError(f"{pairs.folder} has no training samples.")
+    return chosen
+
+
+def _train(
+    accelerator: Accelerator,
+    pairs: Pairs,
+    recipe: Recipe,
+    out: Path,
+    init: PathArgument | None,
+    overwrite: bool,
+) -> Run:
+    state, run = {}, None
+    if (out / STATE).exists() and not overwrite:
+        state, run = checkpoint.load(out / STATE, Run)
+    elif (out / MODEL).exists() and not overwrite:
+        run = checkpoint.load(out / MODEL, Run)[1]
+    if run and run.recipe != recipe:
+        changed = [
+            name
+            for name in Recipe.model_fields
+            if getattr(run.recipe, name) != getattr(recipe, name)
+        ]
+        raise InputError(
+            f"{out} holds a run with other {', '.join(changed)}. Pass --overwrite to replace it, "
+            "or give it as --init with another --out."
+        )
+    if run and run.progress >= 1:
+        log.info("%s is finished: nothing to do.", out)
+        return run
+
+    weights, parent = checkpoint.load(Path(init) / MODEL, Run) if init else ({}, None)
+    if not (run and state):
+        frame, _ = pairs.pairs[0].normal()
+        run = Run(
+            recipe=recipe,
+            sensor=frame.sensor,
+            period=frame.period,
+            has_profile=bool(pairs.profile),
+            white_balance=frame.white_balance,
+            mean_level=mean_level(pairs),
+            trained_on=sorted(
+                {pair.crop for pair in pairs.pairs} | set(parent.trained_on if parent else [])
+            ),
+        )
+    torch.manual_seed(recipe.seed)
+    network = build(recipe.settings, run.period)
+    if init:
+        checkpoint.load_weights(network, weights, Path(init))
+    accelerator.wait_for_everyone()
+    if accelerator.is_main_process:
+        _prepare_folder(out, pairs, resuming=bool(state))
+        size = sum(weight.numel() for weight in network.parameters()) / 1e6
+        log.info(
+            "Training %.2f M parameters on %d crops, on %s, from step %d.",
+            size,
+            len(pairs.crops()),
+            accelerator.device,
+            run.step,
+        )
+    accelerator.wait_for_everyone()
+    crops = Crops(pairs, recipe.settings.fresh_noise, out / _SCRATCH)
+    batches = Batches(
+        crops, recipe.settings, network.stride, (recipe.seed, accelerator.process_index)
+    )
+    trainer = Trainer(accelerator, network, batches, run, out)
+    if state:
+        trainer.resume(state)
+    run = trainer.train()
+    accelerator.wait_for_everyone()
+    shutil.rmtree(out / _SCRATCH, ignore_errors=True)
+    return run
+
+
+def _prepare_folder(out: Path, pairs: Pairs, resuming: bool) -> None:
+    shutil.rmtree(out / _SCRATCH, ignore_errors=True)
+    (out / _SCRATCH).mkdir()
+    stale = list(out.glob(f".*{PARTIAL}"))
+    if not resuming:
+        stale += [
+            out / STATE,
+            out / MODEL,
+            out / SENSOR,
+            *out.glob("tensorboard/events.out.tfevents.*"),
+        ]
+    for path in stale:
+        path.unlink(missing_ok=True)
+    if pairs.profile and not resuming:
+        checkpoint.save_sensor(out, pairs.profile)

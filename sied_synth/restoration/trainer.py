@@ -1,0 +1,185 @@
+"""The training loop."""
+
+import copy
+import logging
+import math
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from torch.utils.data import DataLoader
+from torch.utils.tensorboard import SummaryWriter
+
+from sied_synth.compiled import cores
+from sied_synth.errors import InputError
+from sied_synth.progress import share_bar
+from sied_synth.restoration import checkpoint
+from sied_synth.restoration.batches import Batches
+from sied_synth.restoration.checkpoint import MODEL, STATE, Run
+from sied_synth.restoration.networks import Batch, DiffusionRestorer, Network
+from sied_synth.restoration.settings import Settings, Stage
+
+log = logging.getLogger(__name__)
+
+SAVE_EVERY_S = 60.0
+COLLAPSED = 0.005
+"""A latent whose values spread less than this holds next to nothing."""
+_LOG_EVERY = 20
+
+
+def schedule(settings: Settings, progress: float) -> tuple[Stage, float]:
+    """The stage and learning rate at a share of the run."""
+    for stage, share, rate in settings.stages():  # noqa: B007
+        if progress < share:
+            break
+        progress -= share
+    within = min(progress / share, 1)
+    if settings.schedule == "paper":
+        return stage, rate * (0.8 ** int(4 * within) if stage == "autoencoders" else 1)
+    return stage, rate * min(within * share / 0.01 + 0.05, 1) * (
+        0.505 + 0.495 * math.cos(math.pi * within)
+    )
+
+
+class Trainer:
+    def __init__(
+        self, accelerator: Accelerator, network: Network, batches: Batches, run: Run, out: Path
+    ) -> None:
+        self.accelerator, self.batches, self.run, self.out = accelerator, batches, run, out
+        self.settings = settings = run.recipe.settings
+        self.network = network.to(accelerator.device)
+        self.average = copy.deepcopy(network).requires_grad_(False)
+        betas = (0.9, 0.999 if settings.schedule == "paper" else 0.99)
+        self.optimizer = torch.optim.AdamW(
+            network.parameters(), betas=betas, weight_decay=settings.weight_decay, fused=True
+        )
+
+    def resume(self, tensors: dict[str, torch.Tensor]) -> None:
+        groups: dict[str, dict[str, torch.Tensor]] = {}
+        for name, tensor in tensors.items():
+            group, _, key = name.partition("/")
+            groups.setdefault(group, {})[key] = tensor
+        checkpoint.load_weights(self.network, groups.pop("network"), self.out)
+        checkpoint.load_weights(self.average, groups.pop("average"), self.out)
+        parameters = list(self.network.parameters())
+        for index, state in groups.items():  # the fused step needs its weights' memory layout
+            like = parameters[int(index)]
+            self.optimizer.state[like] = {
+                key: torch.empty_like(like).copy_(value) if value.ndim else value.to(like.device)
+                for key, value in state.items()
+            }
+
+    def train(self) -> Run:
+        accelerator, settings, main = (
+            self.accelerator,
+            self.settings,
+            self.accelerator.is_main_process,
+        )
+        model = accelerator.prepare_model(self.network)
+        writer = (
+            SummaryWriter(str(self.out / "tensorboard"), purge_step=self.run.step + 1)
+            if main
+            else None
+        )
+        step, progress, minutes = self.run.step, self.run.progress, self.run.recipe.minutes
+        started, saved = time.monotonic() - self.run.seconds, time.monotonic()
+        with share_bar("Training", visible=main) as show:
+            for batch in self._loader(step):
+                stage, rate = schedule(settings, progress)
+                losses = self._step(model, batch, stage, rate, step)
+                step += 1
+                seconds = time.monotonic() - started
+                progress = seconds / (60 * minutes) if minutes else step / settings.steps
+                if minutes and accelerator.num_processes > 1:  # all must change stage together
+                    progress = float(
+                        accelerator.reduce(
+                            torch.tensor(progress, device=accelerator.device), "mean"
+                        )
+                    )
+                self.batches.with_normal &= schedule(settings, progress)[0] in (
+                    "autoencoders",
+                    "joint",
+                )
+                show(progress, f"{stage}, step {step}, loss {sum(losses.values()):.4f}")
+                if writer and (step % _LOG_EVERY == 1 or progress >= 1):
+                    for name, value in (losses | {"learning_rate": rate}).items():
+                        writer.add_scalar(f"{stage}/{name}", value, step)
+                if progress >= 1 or time.monotonic() - saved > SAVE_EVERY_S:
+                    update = {"step": step, "seconds": seconds, "progress": min(progress, 1)}
+                    self.run = self.run.model_copy(update=update)
+                    if writer:
+                        self._show(writer, batch)
+                        self._save()
+                    saved = time.monotonic()
+                if progress >= 1:
+                    break
+        if writer:
+            writer.close()
+        return self.run
+
+    def _loader(self, first: int) -> Iterator[Batch]:
+        # On a CPU the cores are busy with the network, and workers would only take turns with it.
+        on_cpu = self.accelerator.device.type == "cpu"
+        workers = 0 if on_cpu else min(8, cores() // self.accelerator.num_processes)
+        loader = DataLoader(
+            self.batches, None, sampler=count(first), num_workers=workers, pin_memory=not on_cpu
+        )
+        for batch in loader:
+            yield {
+                key: tensor.to(self.accelerator.device, non_blocking=True)
+                for key, tensor in batch.items()
+            }
+
+    def _step(
+        self, model: torch.nn.Module, batch: Batch, stage: Stage, rate: float, step: int
+    ) -> dict[str, float]:
+        seed = hash((self.run.recipe.seed, self.accelerator.process_index, step))
+        losses = model(batch, stage, torch.Generator().manual_seed(seed))
+        self.optimizer.zero_grad()
+        self.accelerator.backward(sum(losses.values()))
+        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        values = {name: loss.item() for name, loss in losses.items()}
+        if not math.isfinite(sum(values.values()) + float(norm)):
+            raise InputError(
+                f"The loss is not finite at step {step + 1} ({values}). The last checkpoint is "
+                "kept. Lower learning_rates in a settings file."
+            )
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.step()
+        decay = min(self.settings.ema, (1 + step) / (10 + step))
+        with torch.no_grad():
+            torch._foreach_lerp_(
+                list(self.average.parameters()), list(self.network.parameters()), 1 - decay
+            )
+        return values
+
+    @torch.no_grad()
+    def _show(self, writer: SummaryWriter, batch: Batch) -> None:
+        network, step = self.average, self.run.step
+        *skips, encoded = network.encode(batch["packed"])
+        latent = network.latent(encoded, torch.Generator().manual_seed(0))
+        columns = batch["base"], network.decode(latent, skips, batch["base"]), batch["target"]
+        writer.add_images(
+            "guide, restored, reference", torch.cat(columns, dim=2)[:8].clamp(0, 1), step
+        )
+        if isinstance(network, DiffusionRestorer):
+            spread = float(
+                network.true_latent(batch["target"]).std(dim=(0, 2, 3)).max().nan_to_num()
+            )
+            writer.add_scalar("latent_spread", spread, step)
+            self.run = self.run.model_copy(update={"latent_spread": spread})
+
+    def _save(self) -> None:
+        """The model first: a kill in between only repeats some steps."""
+        checkpoint.save(self.out / MODEL, self.average.state_dict(), self.run)
+        groups = {"network": self.network.state_dict(), "average": self.average.state_dict()}
+        groups |= {
+            str(index): state for index, state in self.optimizer.state_dict()["state"].items()
+        }
+        tensors = {
+            f"{group}/{key}": value for group, each in groups.items() for key, value in each.items()
+        }
+        checkpoint.save(self.out / STATE, tensors, self.run)
