@@ -145,8 +145,10 @@ def _worst_leak(darks: list[Survey]) -> tuple[int, float] | None:
     # Row noise moves a whole row of cells, and a leak rarely does.
     dark = darks[worst]
     (width, height), cells = dark.frame.size, np.array(excess.shape)
-    lines = [np.std(np.diff(d.rows)) ** 2 * cells[0] / height for d in darks]
-    lines = np.add(lines, [np.std(np.diff(d.columns)) ** 2 * cells[1] / width for d in darks])
+    lines = [
+        np.diff(d.rows).var() * cells[0] / height + np.diff(d.columns).var() * cells[1] / width
+        for d in darks
+    ]
     noise = np.sqrt(2 * sigma**2 * excess.size / (width * height) + np.median(lines))
     if len(others) > 2:
         shapes = others - others.mean(axis=(1, 2), keepdims=True)

@@ -79,7 +79,7 @@ def _sums(
 ) -> None:
     for y in range(len(mosaic)):
         row, column, strip = mosaic[y], columns[y % len(columns)], strips[y // size]
-        total = square = 0
+        total = square = np.int64(0)
         for x in range(len(row)):
             value = np.int64(row[x])
             total += value

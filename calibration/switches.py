@@ -16,7 +16,7 @@ _WIDE = 8  # beyond this ratio, the next gap says too little of the converter
 
 def closed_gaps(isos: list[IsoProfile]) -> list[Gap]:
     gaps = list(pairwise(isos))
-    closed = []
+    closed: list[Gap] = []
     for index, (below, above) in enumerate(gaps):
         converter = 0.0
         if index > 0:

@@ -235,7 +235,7 @@ def test_pictures_are_turned_as_libraw_turns_them(tmp_path, orientation):
 @pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
 def test_exiftool_reads_our_dng(tmp_path):
     ss.write_dng(chart_frame(BAYER[1]), tmp_path / "a.dng")
-    tags = "-s3 -Validate -ISO -BlackLevel -ExposureTime -CFAPattern".split()
+    tags = ["-s3", "-Validate", "-ISO", "-BlackLevel", "-ExposureTime", "-CFAPattern"]
     out = subprocess.check_output(["exiftool", *tags, tmp_path / "a.dng"], text=True)
     assert out.splitlines() == ["OK", "6400", "1000", "1/200", "[Blue,Green][Green,Red]"]
 

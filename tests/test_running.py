@@ -178,7 +178,8 @@ def test_one_bad_scene_does_not_end_the_run(workspace):
 
 
 def test_help_and_the_main_job_load_nothing_they_do_not_need():
-    code = "import sys, sied_synth as ss, sied_synth.cli.main; print('numpy' in sys.modules); ss.generate, ss.calibrate, ss.verify; print('torch' in sys.modules)"
+    code = "import sys, sied_synth as ss, sied_synth.cli.main; print('numpy' in sys.modules)\n"
+    code += "ss.generate, ss.calibrate, ss.verify; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
         "False",
         "False",

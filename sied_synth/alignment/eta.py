@@ -41,7 +41,7 @@ def align(
     plain = Alignment(1.0, kl_divergence(unchanged, standard))
     if not search:
         return plain
-    steps = _GRID[REACH**_GRID <= max(most, 1)]
+    steps = _GRID[max(most, 1) >= REACH**_GRID]
     trials = [counts(REACH**step) if step else unchanged for step in steps]
     curve = np.array([kl_divergence(trial, standard) for trial in trials])
     best = int(curve.argmin())

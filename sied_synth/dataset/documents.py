@@ -68,7 +68,7 @@ class DatasetDocument(Model):
 
     @property
     def electrons_per_lux(self) -> float | None:
-        return self.line and self.line.electrons_per_lux(self.exposure_s, self.f_number)
+        return self.line.electrons_per_lux(self.exposure_s, self.f_number) if self.line else None
 
     @property
     def electrons_per_unit(self) -> float:

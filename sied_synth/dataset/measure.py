@@ -1,4 +1,4 @@
-"""A sample's level and noise, from its pixels and its reference's. No code of the kernel's is used."""
+"""A sample's level and noise, from its pixels and its reference's alone."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple

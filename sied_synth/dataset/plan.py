@@ -65,13 +65,12 @@ def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocum
     need_gain(profile)
     if min(request.settings.crop) < MIN_SIDE:
         raise InputError(f"--crop needs at least {MIN_SIDE} pixels a side.")
-    inputs = {
+    inputs: dict[str, Input | None] = {
         "profile": Input(path=relative_to(request.profile_path, out), hash=profile.digest),
-        "standards": request.standards
-        and Input(
-            path=relative_to(request.standards, out), hash=standards_digest(request.standards)
-        ),
+        "standards": None,
     }
+    if folder := request.standards:
+        inputs["standards"] = Input(path=relative_to(folder, out), hash=standards_digest(folder))
     if earlier:
         _check_unchanged(request, earlier, inputs)
     document = earlier or _new_document(request, inputs)
@@ -172,7 +171,7 @@ def _split(request: Request, document: DatasetDocument) -> dict[str, SceneEntry]
     known, fraction = document.scenes, request.settings.test_fraction
     new = [key for key in _shuffled(request) if key not in known]
     splits: dict[str, Split] = {key: entry.split for key, entry in known.items()}
-    splits |= {key: split for key in new if (split := request.scenes[key].split)}
+    splits |= {key: own for key in new if (own := request.scenes[key].split)}
     free = [key for key in new if key not in splits]
     if 0 < fraction < 1:
         # Each split gets a scene that is known to give samples, and only such are read here.

@@ -71,7 +71,9 @@ def write_report(
         verdict.verdict if verdict else "Not verified yet: `sied-synth verify-kl` adds the verdict."
     )
     title = f"Extreme-dark dataset: {document.camera.name or 'unnamed camera'}"
-    write_text(dataset.folder / REPORT, page(title, lead, sections, verdict and verdict.passed))
+    write_text(
+        dataset.folder / REPORT, page(title, lead, sections, verdict.passed if verdict else None)
+    )
 
 
 def _triptych(dataset: Dataset, sample: Sample, low: Stored) -> Iterator[Picture]:

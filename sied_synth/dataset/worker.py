@@ -98,8 +98,8 @@ def _run_crop(job: Job, places: list[Place], shot: Shot, chart: Chart) -> None:
     for place in places:
         seed = seed_of(document, place.key, place.crop_index, place.band.name)
         if not (chosen := _choose(document, chart, place, sources, seed)):
-            reason = f"it is too dim or noisy to reach this band from {' or '.join(sources)}"
-            _record(job, place, skipped=f"{reason} exposure", notes=shot.notes)
+            why = f"it is too dim or noisy to reach this band from {' or '.join(sources)}"
+            _record(job, place, skipped=f"{why} exposure", notes=shot.notes)
             continue
         if not hashes:
             crop_seed = seed_of(document, place.key, place.crop_index)

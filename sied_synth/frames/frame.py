@@ -134,7 +134,7 @@ class Frame:
         if self.tile_step == 1:
             return sensor_map[y : y + self.size[1], x : x + self.size[0]]
         rows, columns = (_tile_pixels(n, self.period, self.tile_step) for n in self.mosaic.shape)
-        return sensor_map[np.ix_(y + rows, x + columns)]
+        return np.asarray(sensor_map[np.ix_(y + rows, x + columns)])
 
 
 def describe_sensor(size: tuple[int, int], cfa: Cfa, white_dn: int) -> str:
@@ -143,4 +143,4 @@ def describe_sensor(size: tuple[int, int], cfa: Cfa, white_dn: int) -> str:
 
 def _tile_pixels(count: int, period: int, step: int) -> Array:
     index = np.arange(count)
-    return index // period * (period * step) + index % period
+    return np.asarray(index // period * (period * step) + index % period)

@@ -174,7 +174,7 @@ class Darkener:
         return light, dark
 
     def _choose_dark(self, rng: np.random.Generator) -> tuple[int, int, int]:
-        """A bank frame and a CFA-aligned shift. The last quarter of the bank is the test split's."""
+        """A bank frame and a CFA-aligned shift. The bank's last quarter is the test split's."""
         count, height, width = self.target.bank.pixels.shape
         first_test, period = count - max(1, count // 4), self.source.frame.period
         low, high = {"train": (0, first_test), "test": (first_test, count), None: (0, count)}[

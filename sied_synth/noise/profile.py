@@ -195,7 +195,7 @@ def load_profile(path: str | PathLike[str] = "profile") -> Profile:
 
 def _open_bank(folder: Path, entry: IsoProfile, camera: Camera) -> Bank:
     count, height, width = entry.bank_frames, camera.height, camera.width
-    layouts = {
+    layouts: dict[str, object] = {
         "fixed": ((height, width), np.float16),
         "pixels": ((count, height, width), np.float16),
         "rows": ((count, height), np.float32),

@@ -59,7 +59,7 @@ def save(path: Path, tensors: Mapping[str, Tensor], description: Model) -> None:
 
 def load(path: Path, model: type[M]) -> tuple[dict[str, Tensor], M]:
     try:
-        with safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+        with safe_open(path, "pt") as file:
             description = documents.parse(
                 model, (file.metadata() or {}).get("sied-synth", ""), path
             )

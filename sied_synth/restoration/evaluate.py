@@ -86,10 +86,9 @@ def evaluate(
     if checkpoint and predictions:
         raise InputError("Give a checkpoint or predictions, not both.")
     model = None if predictions else load_checkpoint(checkpoint or "run", device)
+    carried = model.profile if model else None
     everything = open_pairs(
-        Path(dataset),
-        load_profile(profile) if profile else model and model.profile,
-        own=bool(profile),
+        Path(dataset), load_profile(profile) if profile else carried, own=bool(profile)
     )
     seen = set(model.run.trained_on if model else [])
     pairs = everything.only(lambda pair: pair.split != "train" and pair.crop not in seen)
@@ -184,7 +183,7 @@ def _lpips(device: str | None) -> tuple[metrics.Lpips | None, str]:
 def _band(name: str, pictures: list[PictureScores]) -> BandScores:
     def mean(scores: list[Scores]) -> Scores:
         values = {key: [getattr(each, key) for each in scores] for key in Scores.model_fields}
-        return Scores(**{k: None if None in v else np.mean(v) for k, v in values.items()})  # type: ignore[arg-type]
+        return Scores(**{k: None if None in v else np.mean(v) for k, v in values.items()})
 
     baseline = mean([each.classical for each in pictures])
     return BandScores(

@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 def restore(frame: Frame, model: Checkpoint, profile: Profile | None = None) -> Array:
     """(H, W, 3) uint8 sRGB, upright. `profile` replaces the one that the checkpoint carries."""
     if frame.sensor != model.run.sensor:
-        named = f"{frame.name} is from another camera ({frame.sensor}) than the model's ({model.run.sensor})."
+        named = f"{frame.name} is from another camera ({frame.sensor})"
+        named += f" than the model's ({model.run.sensor})."
         if not profile:
             raise InputError(f"{named} To restore it all the same, give its own --profile.")
         log.warning(named)

@@ -1,4 +1,4 @@
-"""A dark frame as light: black removed per pixel, nothing clipped, and its level and noise known."""
+"""A dark frame as light: black removed per pixel, nothing clipped, level and noise known."""
 
 from dataclasses import dataclass
 

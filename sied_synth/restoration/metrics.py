@@ -29,7 +29,7 @@ def psnr(picture: Array, reference: Array) -> float:
 
 
 def ssim(picture: Array, reference: Array) -> float:
-    """As the paper scores it: a Gaussian window of 11 pixels and sigma 1.5, on each of R, G and B."""
+    """As the paper scores it: a Gaussian window of 11 pixels and sigma 1.5, on R, G and B."""
     a, b = picture.astype(np.float32), reference.astype(np.float32)
     options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
     return float(structural_similarity(a, b, channel_axis=2, data_range=255, **options))

@@ -1,4 +1,4 @@
-"""Dark frames with their references, from a dataset of ours or from real short and long exposures."""
+"""Dark frames with their references: a dataset of ours, or real short and long exposures."""
 
 import logging
 from collections.abc import Callable
@@ -118,7 +118,7 @@ def _normal(
     folder: Path, document: DatasetDocument, profile: Profile | None, sample: Sample
 ) -> Taken:
     frame, _ = layouts.read_raw(folder, document, sample, reference=True)
-    return frame, profile and reference_sensor(profile, sample)
+    return frame, reference_sensor(profile, sample) if profile else None
 
 
 def _real(folder: Path, profile: Profile | None) -> Pairs:

@@ -119,7 +119,8 @@ def _train(
     init: PathArgument | None,
     overwrite: bool,
 ) -> Run:
-    state, run = {}, None
+    state: dict[str, torch.Tensor] = {}
+    run = None
     if (out / STATE).exists() and not overwrite:
         state, run = checkpoint.load(out / STATE, Run)
     elif (out / MODEL).exists() and not overwrite:

@@ -74,7 +74,7 @@ class SimulatedCamera:
     @cached_property
     def shading_map_e(self) -> Array:
         """A glow in one corner, over a tilt."""
-        y, x = np.ogrid[0 : 1 : self.height * 1j, 0 : 1 : self.width * 1j]  # type: ignore[misc]
+        y, x = np.ogrid[0 : 1 : self.height * 1j, 0 : 1 : self.width * 1j]
         glow = np.exp(-((x - 1) ** 2 + y**2) / 0.08) + 0.4 * (y - x)
         return np.asarray(self.shading_e * (glow - glow.mean()), np.float32)
 
@@ -88,7 +88,9 @@ class SimulatedCamera:
 
     @cached_property
     def _fixed_e(self) -> Array:
-        return self.shading_map_e + self.hot_map_e + self.dsnu_e * self._pixel_normals(2)
+        return np.asarray(
+            self.shading_map_e + self.hot_map_e + self.dsnu_e * self._pixel_normals(2)
+        )
 
     @cached_property
     def response(self) -> Array:

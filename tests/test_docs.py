@@ -1,0 +1,62 @@
+"""The manual's examples run, and it names every option."""
+
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+import sied_synth as ss
+from sied_synth.cli.main import main
+from sied_synth.dataset.documents import Sample
+from sied_synth.restoration.settings import Settings
+from tests.helpers import linked, run
+
+DOCS = Path(__file__).parents[1] / "docs"
+CAPTURES = "darkframes", "flats", "scenes", "standards"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_the_python_page(studio, tmp_path):
+    with chdir(linked(studio, tmp_path, *CAPTURES)):
+        exec("\n".join(blocks("python.md", "python")), {})
+    assert len(list((tmp_path / "restored").iterdir())) == 6
+
+
+def test_the_walkthrough(studio, tmp_path):
+    linked(studio, tmp_path, *CAPTURES)
+    for line in "".join(blocks("walkthrough.md", "sh")).splitlines():
+        run(tmp_path, *shlex.split(line.replace("--minutes 20", "--minutes 0.03"))[1:])
+    assert (tmp_path / "evaluation/report.html").exists()
+
+
+def test_the_slurm_script(workspace):
+    (script,) = blocks("commands.md", "slurm")
+    script = script.replace("sied-synth", f"{shlex.quote(sys.executable)} -m sied_synth.cli")
+    subprocess.run(["bash", "-c", f"SLURM_ARRAY_TASK_ID=3\n{script}"], cwd=workspace, check=True)
+    assert len(list((workspace / "dataset/records").iterdir())) == 3
+
+
+def test_the_sensor_toml(tmp_path):
+    (tmp_path / "sensor.toml").write_text(blocks("formats.md", "toml")[0])
+    np.zeros((1080, 1920), np.uint16).tofile(tmp_path / "a.raw")
+    assert ss.read_frame(tmp_path / "a.raw").exposure_s == 1 / 30
+
+
+def test_every_option_key_and_setting_is_documented():
+    options = {
+        name for c in main.commands.values() for p in c.params for name in p.opts if name[0] == "-"
+    }
+    for names, page in (
+        (options, "commands"),
+        (Sample.model_fields, "formats"),
+        (Settings.model_fields, "restoration"),
+    ):
+        text = (DOCS / f"{page}.md").read_text()
+        assert [name for name in names if f"`{name}" not in text] == []
