@@ -7,7 +7,7 @@ import numpy as np
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO, mosaic_of, shift_cfa, shift_tile, tile_over
 from sied_synth.frames.colour import XYZ_FROM_SRGB, camera_from_srgb, matrix_or_identity
-from sied_synth.frames.frame import Frame, Triple
+from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
 from sied_synth.frames.isp import camera_rgb_strips, grey_world
 from sied_synth.noise.profile import Profile
 from sied_synth.noise.sensor import Sensor, sensor_at
@@ -26,6 +26,8 @@ def as_this_camera(
     camera, sensor = profile.camera, foreign_sensor(profile)
     if frame.black_dn is None:
         raise InputError(f"{frame.name} states no black. Write black_level in a sensor.toml.")
+    if min(frame.size) < MIN_SIDE:
+        raise InputError(f"{frame.name} is too small: a frame needs {MIN_SIDE} pixels a side.")
     part = frame.centre(camera.width, camera.height)
     part = replace(part, white_balance=part.white_balance or grey_world([part]))
     convert = matrix_or_identity(frame.color_matrix or camera.color_matrix)

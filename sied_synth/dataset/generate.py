@@ -23,6 +23,7 @@ from sied_synth.errors import InputError, explain
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import Scene
 from sied_synth.noise.profile import load_profile
+from sied_synth.noise.sensor import need_gain
 from sied_synth.progress import track
 from sied_synth.report.page import REPORT
 from sied_synth.storage import locks
@@ -68,6 +69,7 @@ def generate(
     except ValidationError as error:
         raise InputError(f"{explain(error)}.") from error
     bands, opened = _bands(lux or electrons), load_profile(profile)
+    need_gain(opened, _path(scenes) if scenes and Path(scenes).exists() else None)
     if not (scenes or foreign_scenes):
         raise InputError("There are no scenes. Give --scenes or --foreign-scenes.")
     found = collect_scenes(_path(scenes), _path(foreign_scenes))
@@ -210,7 +212,7 @@ def _run(
 
 
 def _finish(request: Request, document: DatasetDocument, outcome: Outcome) -> None:
-    """Rebuild the index. The last shard to end also checks the dataset and writes its report."""
+    """Rebuild the index. The last shard to end also writes the report."""
     out = request.out
     records = folder.write_index(out, document)
     summarise(outcome, document, records, request.scenes.keys())

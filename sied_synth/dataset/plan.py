@@ -22,7 +22,7 @@ from sied_synth.frames.isp import grey_world
 from sied_synth.frames.read import read_frame
 from sied_synth.frames.scenes import Scene, Split, find_scenes
 from sied_synth.noise.profile import Profile
-from sied_synth.noise.sensor import need_gain, sensor_of
+from sied_synth.noise.sensor import sensor_of
 from sied_synth.storage.files import digest_of, relative_to
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,6 @@ def collect_scenes(
 def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocument:
     """The dataset's document. What `earlier` has recorded never changes."""
     profile, out = request.profile, request.out
-    need_gain(profile)
     if min(request.settings.crop) < MIN_SIDE:
         raise InputError(f"--crop needs at least {MIN_SIDE} pixels a side.")
     inputs: dict[str, Input | None] = {

@@ -85,7 +85,7 @@ def _check_crop(dataset: Dataset, samples: list[Sample]) -> list[_Checked]:
             intact = sha256(inside(dataset.folder, path)) == digest
         except OSError as error:
             return f"{path} is missing or unreadable ({error.strerror})."
-        return None if intact else f"{path} is damaged: it has changed since it was written."
+        return None if intact else f"{path} is damaged. Delete it, and run generate again."
 
     checked, reference = [], None
     for sample in samples:

@@ -82,7 +82,8 @@ def crop_of(
 ) -> tuple[Shot, tuple[int, int, int, int], Flip]:
     rng = np.random.default_rng(seed_of(document, place.key, place.crop_index))
     box, flip = layouts.choose_crop(document, shot.reference, rng)
-    return shot.crop(*box), box, flip
+    part = shot.crop(*box)
+    return part, (*part.reference.origin, *part.reference.size), flip
 
 
 def _run_crop(job: Job, places: list[Place], shot: Shot, chart: Chart) -> None:

@@ -106,6 +106,9 @@ def read_dump(path: Path, sensor: SensorToml) -> Array:
             "sensor.toml beside it."
         )
     check_size(sensor.width, sensor.height, path)
+    one_byte = path.stat().st_size == sensor.offset + sensor.width * sensor.height
+    if one_byte and sensor.packing == "none" and (sensor.bit_depth or 16) <= 8:
+        sensor = sensor.model_copy(update={"packing": "uint8"})
     pixels, size = _GROUPS[sensor.packing]
     row_bytes = -(-sensor.width // pixels) * size
     stride = sensor.stride or row_bytes

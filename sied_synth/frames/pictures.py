@@ -14,8 +14,10 @@ PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp",
 
 def read_picture(path: Path) -> Array:
     """(H, W, 3) uint8 RGB, upright."""
-    data = np.fromfile(path, np.uint8)
-    picture = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    try:
+        picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    except (OSError, cv2.error) as error:
+        raise InputError(f"{path} is missing, empty, unreadable or too large.") from error
     if picture is None:
         raise InputError(f"{path} is not a picture, or is truncated or corrupt.")
     return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)

@@ -125,12 +125,11 @@ def _folders(path: Path) -> list[Path]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        stated = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        stated = tomllib.loads(path.read_text(encoding="utf-8-sig", errors="replace"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f'{path} is not valid TOML: {error}. Write lines like cfa = "RGGB" and iso = 100.'
+            f'{path} is not valid TOML: {error}. Write lines like cfa = "RGGB" and iso = 100, '
+            "and save it as UTF-8."
         ) from error
     for key in sorted(stated.keys() - SensorToml.model_fields.keys()):
         nearest = difflib.get_close_matches(key.lower(), SensorToml.model_fields, 1, 0)[0]

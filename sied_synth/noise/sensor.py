@@ -104,14 +104,15 @@ def not_covered(profile: Profile, wanted: object) -> InputError:
     )
 
 
-def need_gain(profile: Profile) -> None:
+def need_gain(profile: Profile, scenes: Path | None = None) -> None:
     if any(entry.gain_dn_per_e is None for entry in profile.isos):
-        folder = str(profile.path or "profile")
-        darks = relative_to(Path(folder, profile.document.darkframes), Path())
+        folder = profile.path or Path("profile")
+        darks = relative_to(folder / profile.document.darkframes, Path())
+        words = ["--darkframes", darks, *(["--scenes", str(scenes)] if scenes else [])]
         raise InputError(
-            f"{folder} has no gain, which darks alone don't give. Put flat pairs in flats/, or "
-            "scenes in scenes/, and fill it in with: sied-synth calibrate --darkframes "
-            f"{shlex.quote(darks)} --out {shlex.quote(folder)}"
+            f"{folder} has no gain, which darks alone don't give. With flat pairs in flats/, or "
+            "else from scenes, this fills it in: sied-synth calibrate "
+            + shlex.join([*words, "--out", str(folder)])
         )
 
 
