@@ -12,10 +12,10 @@ from .noise.darken import darken as darken
 from .noise.profile import Profile as Profile
 from .noise.profile import load_profile as load_profile
 from .restoration.checkpoint import load_checkpoint as load_checkpoint
-from .restoration.crops import FreshNoise as FreshNoise
 from .restoration.evaluate import evaluate as evaluate
 from .restoration.files import restore as restore
 from .restoration.files import restore_files as restore_files
+from .restoration.fresh import FreshNoise as FreshNoise
 from .restoration.train import train as train
 from .simulation.camera import SimulatedCamera as SimulatedCamera
 from .simulation.workspace import simulate as simulate

@@ -51,7 +51,8 @@ class Shot:
 
     @cached_property
     def _saturated(self) -> tuple[Array, ...]:
-        return np.nonzero(self.reference.mosaic >= self.sensor.nearest.saturation_dn)
+        found = np.flatnonzero(self.reference.mosaic >= self.sensor.nearest.saturation_dn)
+        return np.divmod(found, self.reference.size[0])
 
     def saturated_share(self, source: Source) -> float:
         """How much of a source's mean lies where the reference is saturated."""

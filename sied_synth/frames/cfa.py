@@ -41,7 +41,7 @@ def shift_cfa(cfa: Cfa, x: int, y: int) -> Cfa:
 
 def shift_tile(tile: Array, x: int, y: int) -> Array:
     """Per-position values as seen from pixel (x, y)."""
-    return np.roll(tile, (-y, -x), (0, 1))
+    return np.roll(tile, (-y, -x), (0, 1)) if x % len(tile) or y % len(tile) else tile
 
 
 def tile_over(tile: Array, shape: tuple[int, ...]) -> Array:
@@ -59,7 +59,8 @@ def whole_tiles(image: Array, period: int) -> Array:
 def tile_means(image: Array, period: int) -> Array:
     """(p, p): the mean of each CFA position over whole tiles."""
     tiles = whole_tiles(image, period)
-    return np.asarray(tiles.mean(axis=0, dtype=np.float64).mean(axis=1))
+    sums = tiles.sum(axis=0, dtype=np.uint32 if image.dtype == np.uint16 else float)
+    return np.asarray(sums.mean(axis=1) / len(tiles))
 
 
 def mosaic_of(rgb: Array, cfa: Cfa) -> Array:

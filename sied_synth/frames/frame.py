@@ -8,7 +8,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.cfa import Cfa, cfa_name, shift_cfa, shift_tile
+from sied_synth.frames.cfa import Cfa, cfa_name, shift_cfa, shift_tile, whole_tiles
 
 MAX_PIXELS = 400_000_000
 MAX_SIDE = 65_535
@@ -117,30 +117,28 @@ class Frame:
     def thin(self, tiles: int) -> Self:
         """At least `tiles` whole CFA tiles from all over the frame, for statistics."""
         step = max(1, int(np.sqrt(self.mosaic.size / self.period**2 / tiles)))
-        rows, columns = (
-            _tile_pixels(-(-(side // self.period) // step) * self.period, self.period, step)
-            for side in self.mosaic.shape
-        )
         return replace(
             self,
-            mosaic=self.mosaic[np.ix_(rows, columns)],
+            mosaic=_every_tile(self.mosaic, self.period, step),
             tile_step=self.tile_step * step,
             cropped_from=self.sensor_size,
         )
 
     def window(self, sensor_map: Array) -> Array:
         """The values of a whole-sensor map that lie under this frame's pixels."""
-        x, y = self.origin
+        (x, y), (width, height) = self.origin, self.size
         if self.tile_step == 1:
-            return sensor_map[y : y + self.size[1], x : x + self.size[0]]
-        rows, columns = (_tile_pixels(n, self.period, self.tile_step) for n in self.mosaic.shape)
-        return np.asarray(sensor_map[np.ix_(y + rows, x + columns)])
+            return sensor_map[y : y + height, x : x + width]
+        return _every_tile(sensor_map[y:, x:], self.period, self.tile_step)[:height, :width]
 
 
 def describe_sensor(size: tuple[int, int], cfa: Cfa, white_dn: int) -> str:
     return f"{size[0]}x{size[1]} {cfa_name(cfa)}, white {white_dn}"
 
 
-def _tile_pixels(count: int, period: int, step: int) -> Array:
-    index = np.arange(count)
-    return np.asarray(index // period * (period * step) + index % period)
+def _every_tile(image: Array, period: int, step: int) -> Array:
+    tiles = whole_tiles(image, period)[::step, :, ::step]
+    out = np.empty(tiles.shape, image.dtype)
+    for x in range(period):  # NumPy is slow where the innermost axis is short
+        out[..., x] = tiles[..., x]
+    return out.reshape(len(out) * period, -1)

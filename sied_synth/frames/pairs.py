@@ -21,13 +21,13 @@ class PairFault:
 
 def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | None:
     """None where the two agree, or where the short one is too noisy to tell."""
-    period = long.period
-    cell = period * max(2, min(long.size) // period // 24)
-    dim, bright = _means(short.mosaic, cell), _means(long.mosaic, cell)
-    slope, unexplained = _agreement(dim, bright, _unsaturated(short, long, cell, saturation_dn))
+    few = [frame.thin(1_000_000 // long.period**2) for frame in (short, long)]
+    cell = long.period * max(2, min(few[1].size) // long.period // 24)
+    dim, bright = (_means(frame.mosaic, cell) for frame in few)
+    slope, unexplained = _agreement(dim, bright, _unsaturated(few[0], few[1], cell, saturation_dn))
     if unexplained < 0.3 and dim.mean() > bright.mean() and slope > 1.5 * _gain_ratio(short, long):
         return PairFault("swapped", "the short exposure is the brighter: the two look swapped")
-    shift = _shift(short.centre(1536, 1536), long.centre(1536, 1536), saturation_dn)
+    shift = _shift(short.centre(1024, 1024), long.centre(1024, 1024), saturation_dn)
     if unexplained > 0.3 and (shift := _large_shift(short, long)) == 0:
         return PairFault("different", "the short and long exposures show different scenes")
     if shift > MAX_SHIFT_PIXELS:
@@ -52,7 +52,8 @@ def _gain_ratio(short: Frame, long: Frame) -> float:
 
 def _means(mosaic: Array, cell: int) -> Array:
     rows = whole_tiles(mosaic, cell).sum(axis=1, dtype=np.uint32)
-    return np.asarray(rows @ np.full(cell, cell**-2, np.float32), np.float32)
+    means = rows.reshape(len(rows), -1).astype(np.float32) / cell
+    return np.asarray(cv2.resize(means, rows.shape[1::-1], interpolation=cv2.INTER_AREA))
 
 
 def _unsaturated(short: Frame, long: Frame, cell: int, saturation_dn: int) -> Array:

@@ -15,7 +15,7 @@ from sied_synth.frames.cfa import shift_tile, tile_over
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.scenes import Split
 from sied_synth.noise.kernel import Dark, Light, add_noise
-from sied_synth.noise.planes import Plane, plane
+from sied_synth.noise.planes import NOTHING, Plane, plane
 from sied_synth.noise.profile import NoiseModel, Profile
 from sied_synth.noise.sensor import Sensor, sensor_at, sensor_of
 from sied_synth.noise.source import Source
@@ -47,6 +47,8 @@ def darken(
             f"noise={noise!r}, split={split!r}: expected one of {get_args(NoiseModel)}, "
             f"and one of {get_args(Split)} or None."
         )
+    if frame.mosaic.dtype != np.uint16:
+        raise InputError(f"{frame.name} has a {frame.mosaic.dtype} mosaic. Give it as uint16.")
     source = Source(frame, sensor_of(profile, frame))
     target = sensor_at(profile, frame.need_iso() if iso is None else iso)
     if scale > (most := source.max_scale(target)) * (1 + 1e-9):
@@ -73,15 +75,16 @@ class Darkener:
         self._offset_dn = offset_dn
         self._from_bank = noise in ("calibrated", "paper")
         self._source_fixed = self._fixed_planes(source.sensor, not source.clean)
+        self._source_black = self._tile_rows(source.sensor.analog_black_dn)
         self._target_fixed = self._fixed_planes(target, self._from_bank)
 
     def offset_dn(self, seed: int) -> Array:
         """(p, p): the frame's offset from black. Only ELD's model draws one, its colour bias."""
-        biases = np.array(self.target.nearest.colour_bias_dn)
-        bias = biases[np.random.default_rng([seed, 1]).integers(len(biases))]
-        return np.asarray(
-            bias.reshape(self.target.black_dn.shape) * (self.noise == "eld") + self._offset_dn
-        )
+        offset = np.zeros(self.target.black_dn.shape) + self._offset_dn
+        if self.noise == "eld":
+            biases = self.target.nearest.colour_bias_dn
+            offset.flat += np.array(biases[np.random.default_rng([seed, 1]).integers(len(biases))])
+        return offset
 
     def run(self, scale: float, seed: int, threads: int = 1) -> Frame:
         frame = self.source.frame
@@ -105,9 +108,8 @@ class Darkener:
 
     def _fixed_planes(self, sensor: Sensor, wanted: bool) -> tuple[Plane, Plane]:
         frame = self.source.frame
-        nothing = plane(np.broadcast_to(np.zeros(frame.size[0], np.float16), frame.mosaic.shape), 0)
         planes = [plane(frame.window(array), weight) for array, weight in sensor.fixed if wanted]
-        first, second, *_ = *planes, nothing, nothing
+        first, second, *_ = *planes, NOTHING, NOTHING
         return first, second
 
     def _tile_rows(self, tile: Array) -> Array:
@@ -145,7 +147,7 @@ class Darkener:
         at_stake = read_e * shot_per_e / max(left, 1e-30)  # the share of the variance, in a shadow
         light = Light(
             source=plane(np.asarray(frame.mosaic, np.uint16)),
-            black=self._tile_rows(own.analog_black_dn),
+            black=self._source_black,
             fixed=self._source_fixed,
             e_per_dn=float32(1 / own.gain_dn_per_e),
             keep=float32(keep),
@@ -199,9 +201,8 @@ def _model_variances(target: Sensor, noise: NoiseModel) -> tuple[float, float, f
 
 def _unit(line: Array, start: int, length: int) -> Array:
     """`length` values from `start` on, wrapping around, scaled so that the whole has RMS 1."""
-    values = line.astype(float)
-    rms = max(np.sqrt(np.mean(values**2)), 1e-12)
-    return np.asarray(values.take(np.arange(start, start + length), mode="wrap") / rms)
+    rms = max(math.sqrt(line @ line / len(line)), 1e-12)
+    return line.take(np.arange(start, start + length), mode="wrap") / np.float64(rms)
 
 
 def _nonzero(shape: float) -> float:

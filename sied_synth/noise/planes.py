@@ -6,6 +6,7 @@ import numpy as np
 from numpy import float32, int32
 
 from sied_synth.compiled import Array, kernel
+from sied_synth.frames.frame import MAX_SIDE
 from sied_synth.noise.lanes import fma, from_half, reinterpret
 
 
@@ -26,6 +27,12 @@ def plane(array: Array, weight: float = 1.0) -> Plane:
     length = (len(array) - 1) * stride + array.shape[1]
     flat = np.lib.stride_tricks.as_strided(array, (length,), (array.itemsize,), writeable=False)
     return Plane(flat, stride, float32(weight))
+
+
+NOTHING = plane(np.broadcast_to(np.zeros(MAX_SIDE, np.float16), (1, MAX_SIDE)), 0)._replace(
+    stride=0
+)
+"""In place of a pattern, for a frame of any size."""
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The sensor at one ISO: a calibrated one, or one between two of them."""
 
 import bisect
+import math
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.cfa import shift_tile, tile_means
+from sied_synth.frames.cfa import shift_tile, tile_means, tile_over
 from sied_synth.frames.frame import Frame
 from sied_synth.noise.planes import add_pattern, pattern_mean, plane
 from sied_synth.noise.profile import Bank, IsoProfile, Profile
@@ -50,8 +51,9 @@ class Sensor:
     def fixed_under(self, frame: Frame) -> Array:
         """(H, W) float32: black and the fixed pattern, before rounding, under a frame's pixels."""
         level = np.empty(frame.mosaic.shape, np.float32)
-        for (y, x), black in np.ndenumerate(shift_tile(self.analog_black_dn, *frame.origin)):
-            level[y :: frame.period, x :: frame.period] = black
+        black = shift_tile(self.analog_black_dn, *frame.origin).astype(np.float32)
+        for phase, row in enumerate(tile_over(black, (frame.period, frame.size[0]))):
+            level[phase :: frame.period] = row
         for pattern, weight in self.fixed:
             add_pattern(plane(frame.window(pattern), weight), level)
         return level
@@ -139,7 +141,7 @@ def sensor_of(profile: Profile, frame: Frame) -> Sensor:
 def sensor_near(profile: Profile, iso: int) -> Sensor:
     """As `sensor_at`, with an estimate where the ISO is not served."""
     need_gain(profile)
-    nearest = min(profile.isos, key=lambda entry: abs(np.log(entry.iso / iso)))
+    nearest = min(profile.isos, key=lambda entry: abs(math.log(entry.iso / iso)))
     for low, high in served_ranges(profile):
         if low < iso < high and iso != nearest.iso:
             return _between(
@@ -175,7 +177,7 @@ def _between(profile: Profile, run: list[IsoProfile], nearest: IsoProfile, iso: 
     def tile(low: list[float], high: list[float]) -> Array:
         return np.reshape((1 - share) * np.array(low) + share * np.array(high), (period, period))
 
-    along = np.log(iso / below.iso) / np.log(above.iso / below.iso)
+    along = math.log(iso / below.iso) / math.log(above.iso / below.iso)
     per_iso = [(entry.gain_dn_per_e or 0) / entry.iso for entry in (below, above)]
     pixel, row, column, fixed = np.sqrt(_variances(tuple(map(_sigmas, run)))(iso**2)).tolist()
     return Sensor(

@@ -1,31 +1,26 @@
-"""Training crops, read through memory maps. `FreshNoise` is for users' own loops too."""
+"""Training crops, read through memory maps."""
 
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from os import PathLike, getpid
+from os import getpid
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
-import torch
-from torch.utils.data import Dataset
 
 from sied_synth.alignment.bands import parse_band
 from sied_synth.compiled import Array
 from sied_synth.dataset.draw import Draw, draw_light
-from sied_synth.errors import InputError
 from sied_synth.frames.frame import Frame
-from sied_synth.frames.scenes import Split
 from sied_synth.noise.darken import Darkener
-from sied_synth.noise.profile import load_profile
 from sied_synth.noise.sensor import Sensor
 from sied_synth.noise.source import Source
-from sied_synth.restoration.light import Exposure, exposure_at, exposure_of, signal_of
-from sied_synth.restoration.pairs import Pair, Pairs, open_pairs
+from sied_synth.restoration.light import Exposure, exposure_at, exposure_of
+from sied_synth.restoration.pairs import Pair, Pairs
 from sied_synth.storage.files import atomic, digest_of, inside
 
 _OPEN_MAPS = 200
@@ -41,7 +36,6 @@ class Crop:
     normal_level: float
     """The whole reference's mean, with white at 1."""
     reference: Array
-    draw: Draw | None = None
 
 
 @dataclass(frozen=True)
@@ -93,14 +87,7 @@ class Crops:
             dark = darkener.run(draw.ratio(self._source(pair, normal)), int(rng.integers(2**62)))
         picture = self._mapped("picture" + pair.crop, pair.reference)[y : y + height, x : x + width]
         return Crop(
-            dark,
-            low.sensor,
-            low.exposure,
-            part,
-            normal.sensor,
-            normal.exposure.level,
-            picture,
-            draw,
+            dark, low.sensor, low.exposure, part, normal.sensor, normal.exposure.level, picture
         )
 
     def _source(self, pair: Pair, normal: _Known) -> Source:
@@ -147,53 +134,3 @@ class Crops:
 def _remove(folder: Path, owner: int) -> None:
     if getpid() == owner:  # a forked worker inherits the finaliser
         shutil.rmtree(folder, ignore_errors=True)
-
-
-class FreshNoise(Dataset[dict[str, Any]]):
-    """Crops of a dataset's references, each darkened with its own lux, ISO and noise.
-
-    An item has `low`, (1, H, W) float32 with black at 0, white at 1 and negatives kept;
-    `reference`, (3, H, W) uint8 sRGB; `iso`; and `electrons`. It depends only on `seed`, `epoch`
-    and its index, so any number of DataLoader workers gives the same items.
-    """
-
-    def __init__(
-        self,
-        dataset: str | PathLike[str] = "dataset",
-        split: Split = "train",
-        crop: int = 512,
-        length: int = 10_000,
-        seed: int = 0,
-        band: str | None = None,
-        profile: str | PathLike[str] | None = None,
-    ) -> None:
-        pairs = open_pairs(Path(dataset), load_profile(profile) if profile else None, own=True)
-        pairs = pairs.in_band(band).only(lambda pair: pair.split == split)
-        if not (pairs.pairs and pairs.profile and pairs.document):
-            raise InputError(f"{dataset} has no {split} samples, or its profile is not at hand.")
-        period = len(pairs.profile.camera.pattern)
-        if crop < period or crop % period:
-            raise InputError(f"crop={crop} must be a multiple of the CFA's period, {period}.")
-        self._crops, self.crop, self.length, self.seed = (
-            Crops(pairs, fresh=True),
-            crop,
-            length,
-            seed,
-        )
-        self.epoch = 0
-        """Change it between passes for new crops."""
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        rng = np.random.default_rng([self.seed, self.epoch, range(self.length)[index]])
-        crop = self._crops.draw(rng, lambda _: (self.crop, self.crop))
-        assert crop.sensor
-        span = crop.low.white_dn - crop.sensor.black_dn.mean()
-        return {
-            "low": torch.from_numpy(signal_of(crop.low, crop.sensor))[None],
-            "reference": torch.from_numpy(crop.reference.copy()).permute(2, 0, 1),
-            "iso": crop.sensor.iso,
-            "electrons": float(crop.exposure.level * span / crop.sensor.gain_dn_per_e),
-        }

@@ -70,9 +70,9 @@ def exposure_of(frame: Frame, sensor: Sensor | None) -> Exposure:
 def signal_of(frame: Frame, sensor: Sensor | None) -> Array:
     """(H, W) float32 with white at 1. With a profile, shading and hot pixels are removed too."""
     if sensor:
-        frame, black = sensor.with_black(frame), sensor.fixed_under(frame)
-    span = span_dn(frame)
-    if not sensor:
+        span, black = frame.white_dn - float(sensor.black_dn.mean()), sensor.fixed_under(frame)
+    else:
+        span = span_dn(frame)
         black = tile_over(np.asarray(frame.black_dn, np.float32), frame.mosaic.shape).copy()
     signal = np.subtract(frame.mosaic, black, out=black)
     signal *= np.float32(1 / span)

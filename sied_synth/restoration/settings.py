@@ -43,7 +43,7 @@ class Settings(Model):
     image_loss: Literal["l1", "rmse"] = "rmse"
     one_stage: bool = False
     stage_shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.06, 0.04, 0.9)
-    learning_rates: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.5e-3, 1.5e-3, 1.5e-3)
+    learning_rates: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.5e-3, 1.5e-3, 2.5e-3)
     schedule: Literal["cosine", "paper"] = "cosine"
     weight_decay: NonNegativeFloat = 0.05
     ema: float = Field(default=0.995, ge=0, lt=1)
