@@ -93,6 +93,12 @@ def good_darks(iso: int, darks: list[Survey], findings: Findings) -> list[Survey
             f"it has a light leak, up to {leak[1]:.2g} DN above the other darks. Cap the lens "
             "and cover the viewfinder",
         )
+    step = np.gcd.reduce([np.gcd.reduce(np.flatnonzero(dark.histogram)) for dark in kept] or [1])
+    if step > 1 and kept[0].sigma_dn < 2 * step:
+        findings.note(
+            f"At ISO {iso} all values lie {step} DN apart, and synthetic frames will be finer. If "
+            "the bits are left-aligned, set bit_shift and bit_depth in sensor.toml."
+        )
     times = sorted({dark.frame.exposure_s for dark in kept if dark.frame.exposure_s})
     if times and times[-1] > 1.5 * times[0]:
         findings.note(
@@ -109,7 +115,8 @@ def _clipping(dark: Survey) -> str | None:
     share, value = counts[floor], dark.lowest + floor
     if share > 0.999 and value < dark.frame.white_dn / 2:
         return "it shows no noise, so it is clipped or processed. Raise the gain or the bit depth"
-    if share > 0.005 and (value == 0 or share > counts[floor + 1 : floor + 2].sum()):
+    above = counts[floor + 1 :]
+    if share > (0.02 if value == 0 else max(0.005, above[above > 0][:1].sum())):
         return (
             f"it is clipped: {share:.0%} of its pixels sit at {value}, so the noise below is lost. "
             "Raise the black level, or turn off black subtraction"

@@ -8,6 +8,9 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+pytest.importorskip("torch")
 
 import sied_synth as ss
 from sied_synth.cli.main import main

@@ -159,7 +159,7 @@ def test_the_nearest_statement_wins_key_by_key(tmp_path):
     describe(tmp_path, 'cfa = "RGGB"\nbit_depth = 12\niso = 100\nblack_level = [1, 2, 3, 4]')
     inner = tmp_path / "ISO 800" / "été"
     inner.mkdir(parents=True)
-    (inner / "sensor.toml").write_bytes(b'\xef\xbb\xbfcfa = "bggr"\r\nexposure_s = "1/50"\r\n')
+    (inner / "sensor.TOML").write_bytes(b'\xef\xbb\xbfcfa = "bggr"\r\nexposure_s = "1/50"\r\n')
     np.save(inner / "a.npy", PIXELS)
     (found,) = run_json(tmp_path, "inspect", "ISO 800")
     assert (found["cfa"], found["iso"], found["exposure_s"], found["black_dn"]) == (
@@ -169,7 +169,7 @@ def test_the_nearest_statement_wins_key_by_key(tmp_path):
         [1, 2, 3, 4],
     )
     assert found["sources"]["iso"].endswith("ISO 800") and found["sources"]["cfa"].endswith(
-        "été/sensor.toml"
+        "été/sensor.TOML"
     )
     ss.write_dng(ss.Frame(PIXELS, BAYER[0], 4095, iso=3200), tmp_path / "tagged.dng")
     assert ss.read_frame(tmp_path / "tagged.dng").iso == 100

@@ -92,6 +92,14 @@ def test_noise_reduction_is_noticed(folder):
     assert "noise reduction" in run_json(folder, "calibrate")["notes"][0]
 
 
+def test_left_aligned_values_are_noticed_and_not_taken_for_clipping(folder):
+    for path in folder.rglob("*.dng"):
+        frame = ss.read_frame(path)
+        ss.write_dng(replace(frame, mosaic=frame.mosaic // 4 * 4), path)
+    found = run_json(folder, "calibrate")
+    assert "bit_shift" in found["notes"][0] and not found["left_out"]
+
+
 def write_darks(folder, frames):
     for index, frame in enumerate(frames):
         ss.write_dng(frame, folder / f"bad/{index}.dng")

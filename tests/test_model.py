@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch")
+
 import torch
 from scipy.stats import entropy
 from torch.nn import functional as F
@@ -61,7 +64,9 @@ def test_the_closed_form_equals_eq_3_step_by_step():
     closed = diffusion.diffuse(x, torch.tensor([400.0]), torch.randn(x.shape, generator=generator))
     for beta in 1 - bars[1:401] / bars[:400]:
         x = (1 - beta).sqrt() * x + beta.sqrt() * torch.randn(x.shape, generator=generator)
-    assert (x.mean(), x.std()) == pytest.approx((closed.mean(), closed.std()), abs=0.02)
+    assert torch.stack(torch.std_mean(x)) == pytest.approx(
+        torch.stack(torch.std_mean(closed)), abs=0.02
+    )
 
 
 def test_ddim_with_the_ideal_predictor_draws_from_a_gaussian():
@@ -112,6 +117,7 @@ def test_the_paper_preset_has_the_published_size_and_trains_each_stage_alone():
         assert {
             n.split(".")[0] for n, w in network.named_parameters() if w.grad is not None
         } == trained
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 0.1)
         torch.optim.SGD(network.parameters(), 1e-3).step()
         assert sum(network(batch, stage, torch.Generator().manual_seed(0)).values()) < sum(
             before.values()

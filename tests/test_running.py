@@ -184,3 +184,12 @@ def test_help_and_the_main_job_load_nothing_they_do_not_need():
         "False",
         "False",
     ]
+
+
+def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
+    from numba.core import caching
+
+    from sied_synth.compiled import kernel
+
+    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
+    assert kernel(lambda x: x + 1)(1) == 2

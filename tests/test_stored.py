@@ -18,6 +18,7 @@ def test_a_stored_profile_dataset_and_run(stored, tmp_path):
     assert entry.gain_dn_per_e == pytest.approx(1.0, rel=0.05)
     (band,) = run_json(tmp_path, "verify-kl")["bands"]
     assert (band["samples"], band["checks"]["level_ratio"]) == (2, "passed")
+    pytest.importorskip("torch")
     sample = manifest(tmp_path / "dataset")[0]
     run(tmp_path, "restore", f"dataset/{sample['low']}")
     restored, expected = (

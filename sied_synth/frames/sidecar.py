@@ -24,7 +24,9 @@ from sied_synth.errors import InputError, explain
 from sied_synth.frames.cfa import parse_cfa
 from sied_synth.frames.frame import Matrix
 
-NAME = "sensor.toml"
+_NAMES = "sensor.toml", "Sensor.toml", "sensor.TOML", "SENSOR.TOML"  # one name, on Windows
+# A key that a nearer file has settled under another name.
+_OVERRULED = ("iso", "gain_db"), ("gain_db", "iso"), ("white_level", "bit_depth")
 _ISO_FOLDER = re.compile(r"iso[ _-]?([1-9]\d{0,7})(?:[ _-].*)?", re.IGNORECASE)
 _Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
@@ -91,24 +93,27 @@ class Sidecar:
 def sidecar_of(path: Path) -> Sidecar:
     """Merge the sensor.toml files above `path`, key by key, the nearest first."""
     folders = _folders(path.absolute())
-    if not any((folder / NAME).is_file() for folder in folders):
+    if not any(map(_toml_in, folders)):
         folders += _folders(path.resolve())  # a link to data that is described where it lies
     merged: dict[str, Any] = {}
     files: dict[str, Path] = {}
     iso_folder, folder_iso, nearer = None, None, False
     for folder in folders:
-        if (folder / NAME).is_file():
-            stated = _read(folder / NAME)
-            for pair in ({"iso", "gain_db"}, {"bit_depth", "white_level"}):
-                if pair & merged.keys():  # a nearer file has settled this quantity
-                    for key in pair - {"bit_depth"}:
-                        stated.pop(key, None)
+        if toml := _toml_in(folder):
+            stated = _read(toml)
+            for key, other in _OVERRULED:
+                if other in merged:
+                    stated.pop(key, None)
             for key in stated.keys() - merged.keys():
-                merged[key], files[key] = stated[key], folder / NAME
+                merged[key], files[key] = stated[key], toml
         if iso_folder is None and (match := _ISO_FOLDER.fullmatch(folder.name)):
             iso_folder, folder_iso = folder, int(match[1])
             nearer = not {"iso", "gain_db"} & merged.keys()
     return Sidecar(SensorToml(**merged), files, iso_folder, folder_iso, nearer)
+
+
+def _toml_in(folder: Path) -> Path | None:
+    return next((folder / name for name in _NAMES if (folder / name).is_file()), None)
 
 
 def _folders(path: Path) -> list[Path]:

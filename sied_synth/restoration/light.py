@@ -27,11 +27,12 @@ class Exposure:
     """A pixel's sigma at that level, over the level."""
     shot_share: float
     """Of that variance."""
+    period: int
 
     @property
     def blur(self) -> float:
         """About the Gaussian sigma, in pixels, that a plain blur does best with."""
-        return float(6 * self.noise**0.7)
+        return float((3.5 if self.period == 1 else 6) * self.noise**0.7)  # mono has no chroma noise
 
     @property
     def binning(self) -> int:
@@ -51,7 +52,9 @@ def exposure_at(level_dn: float, sensor: Sensor, white_dn: int) -> Exposure:
     shot = sensor.gain_dn_per_e * level_dn
     variance = shot + sensor.read_variance_dn2
     span = white_dn - float(sensor.black_dn.mean())
-    return Exposure(level_dn / span, variance**0.5 / level_dn, shot / variance)
+    return Exposure(
+        level_dn / span, variance**0.5 / level_dn, shot / variance, len(sensor.black_dn)
+    )
 
 
 def exposure_of(frame: Frame, sensor: Sensor | None) -> Exposure:
@@ -64,7 +67,7 @@ def exposure_of(frame: Frame, sensor: Sensor | None) -> Exposure:
     sigma = max(float(np.sqrt(np.mean(steps.clip(0, 2 + 5 * np.median(steps)) ** 2) / 2)), 0.3)
     level_dn = float(tile_means(frame.mosaic, frame.period).mean()) - (frame.white_dn - span)
     level_dn = max(level_dn, sigma / 100)
-    return Exposure(level_dn / span, sigma / level_dn, 0.5)
+    return Exposure(level_dn / span, sigma / level_dn, 0.5, frame.period)
 
 
 def signal_of(frame: Frame, sensor: Sensor | None) -> Array:

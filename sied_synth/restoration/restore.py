@@ -32,7 +32,7 @@ def restore_mosaic(
     frame: Frame,
     sensor: Sensor | None,
     model: Checkpoint,
-    tile: int = TILE,
+    tile: int | None = None,
     latent_of: LatentOf = sampled_latent,
 ) -> Array:
     """(H, W, 3) uint8 sRGB, laid out as the mosaic, at one exposure for the whole frame."""
@@ -65,6 +65,7 @@ def restore_mosaic(
     if len(index[0]) > rows or len(index[1]) > columns:
         image = image[index[0]][:, index[1]]
     margin = network.reach + (GUIDE_REACH if settings.guide else 0)
+    tile = tile or max(TILE, 5 * margin)
     picture = _tiled(network, image, prepare, tile, margin, latent_of)[
         y : y + rows, x : x + columns
     ]

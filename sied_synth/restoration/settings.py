@@ -67,7 +67,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "guide": False,
         "widths": (64, 64, 128, 256, 512),
-        "blocks": 2,
+        "blocks": 3,
         "unet_widths": (32, 64, 128, 256, 512),
         "diffusion_widths": (128, 256, 512, 1024),
         "attention": True,
