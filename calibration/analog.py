@@ -62,9 +62,15 @@ def fit_converter(recorded_dn: Array, variance: float) -> Converter:
 
 
 def restore(
-    mosaic: Array, fixed: Array, rows: Array, columns: Array, sigma: float, rng: np.random.Generator
-) -> Array:
-    """(H, W) float32 pixel noise: a dark less its known parts, with its sub-DN detail drawn.
+    mosaic: Array,
+    fixed: Array,
+    rows: Array,
+    columns: Array,
+    sigma: float,
+    rng: np.random.Generator,
+    noise: Array,
+) -> None:
+    """Fill `noise`, (H, W) float32: a dark less its known parts, with its sub-DN detail drawn.
 
     `rows` is (H,), and `columns` (p, W) with black. `sigma` is the pixel noise before rounding.
     """
@@ -78,9 +84,7 @@ def restore(
     table = np.vstack([below, -below[-2::-1]]).astype(np.float32)
     words = rng.bit_generator.random_raw(-(-mosaic.size // 8))
     draws = words.view(np.uint8)[: mosaic.size].reshape(mosaic.shape)
-    noise = np.empty(mosaic.shape, np.float32)
     _restore(np.ascontiguousarray(mosaic), fixed, rows, columns, table, reach, draws, noise)
-    return noise
 
 
 @kernel

@@ -1,8 +1,7 @@
 """From folders of frames to a stored profile."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
 
@@ -12,11 +11,11 @@ from sied_synth.calibration import checks, realism, store
 from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.darks import MAX_BANK_FRAMES, fit_darks
 from sied_synth.calibration.flats import gain_from_flats
+from sied_synth.calibration.reader import DarkReader
 from sied_synth.calibration.scene_gain import gains_from_scenes
 from sied_synth.calibration.survey import Survey, survey
 from sied_synth.calibration.switches import advice_on, closed_gaps
 from sied_synth.calibration.transfer import Gain
-from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import cfa_name
 from sied_synth.frames.discover import need_frames
@@ -54,13 +53,15 @@ def calibrate(
         log.info("%s is already calibrated from these frames: nothing to do.", out)
         return load_profile(out)
     findings = Findings([Path(folder) for folder in (darkframes, flats, scenes) if folder])
-    camera, groups = _screen(paths["darkframes"], findings)
-    flat_groups = checks.usable(_survey(paths.get("flats", []), "flats"), camera.sensor, findings)
     with store.staging(out) as stage:
+        reader = DarkReader(stage)
+        camera, groups = _screen(_survey(paths["darkframes"], "darks", reader.first), findings)
+        flat_surveys = _survey(paths.get("flats", []), "flats", read_frame)
+        flat_groups = checks.usable(flat_surveys, camera.sensor, findings)
         entries, banks, histograms = [], {}, {}
         for iso, darks in track(groups.items(), "Fitting darks"):
             windows: list[Frame] = []
-            entry, bank = fit_darks(darks, _mosaics(darks, windows))
+            entry, bank = fit_darks(darks, reader.again(darks, windows))
             checks.check_independence(iso, bank.pixels[0], len(camera.pattern), findings)
             bank = banks[iso] = store.stage_bank(stage, iso, bank)
             if len(windows) > 2:
@@ -94,10 +95,10 @@ def calibrate(
     return load_profile(out)
 
 
-def _survey(paths: list[Path], what: str) -> list[Survey]:
+def _survey(paths: list[Path], what: str, read: Callable[[Path], Frame]) -> list[Survey]:
     surveys = []
     for path in track(paths, f"Reading {what}"):
-        frame = read_frame(path)
+        frame = read(path)
         if min(frame.size) < MIN_SIDE:
             raise InputError(f"{path} is too small: a frame needs {MIN_SIDE} pixels a side.")
         frame.need_iso()
@@ -105,9 +106,8 @@ def _survey(paths: list[Path], what: str) -> list[Survey]:
     return surveys
 
 
-def _screen(paths: list[Path], findings: Findings) -> tuple[Camera, dict[int, list[Survey]]]:
+def _screen(surveys: list[Survey], findings: Findings) -> tuple[Camera, dict[int, list[Survey]]]:
     """The camera, and for each ISO two or more good darks."""
-    surveys = _survey(paths, "darks")
     groups = {}
     for iso, darks in checks.usable(surveys, checks.main_sensor(surveys), findings).items():
         darks = checks.good_darks(iso, darks, findings)
@@ -139,16 +139,6 @@ def _screen(paths: list[Path], findings: Findings) -> tuple[Camera, dict[int, li
         has_iso_speed=all(frame.gain_db is None for frame in frames),
     )
     return camera, groups
-
-
-def _mosaics(darks: list[Survey], windows: list[Frame]) -> Iterator[Array]:
-    """Read the darks again, one at a time, and keep the middle of the first few in `windows`."""
-    for dark in darks:
-        frame = read_frame(dark.frame.name)
-        if len(windows) < MAX_BANK_FRAMES:
-            middle = frame.centre(*realism.WINDOW).mosaic.copy()
-            windows.append(replace(frame, mosaic=middle, origin=(0, 0), cropped_from=None))
-        yield frame.mosaic
 
 
 def _with_gain(entry: IsoProfile, gains: list[Gain]) -> IsoProfile:

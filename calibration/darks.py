@@ -64,11 +64,12 @@ def fit_darks(
     rows = (pattern.rows[: len(kept)] / slope).astype(np.float32)
     columns = (pattern.columns[: len(kept)] / slope).astype(np.float32)
     pixels = np.empty((len(kept), *fixed.shape), np.float16)
+    noise = np.empty_like(fixed)
     for index in range(len(kept)):
         own_black = analog_black + (tiles[index] - black) / slope
         base = (tile_over(own_black, (period, frame.size[0])) + columns[index]).astype(np.float32)
         rng = np.random.default_rng([frame.need_iso(), index])
-        noise = restore(kept.pop(0), fixed, rows[index], base, sigma, rng)
+        restore(kept.pop(0), fixed, rows[index], base, sigma, rng, noise)
         to_half(_normalised(noise, period, sigma), pixels[index])
 
     margin = stdtrit(count - 1, 0.975) * tiles.std(axis=0, ddof=1) / np.sqrt(count)

@@ -46,21 +46,23 @@ def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pat
     rows, columns = np.array([d.rows for d in darks]), np.array([d.columns for d in darks])
     cells = np.array([d.cells for d in darks])
     black = tile_over(np.mean([d.tile for d in darks], axis=0), (period, shape[1]))
-    mean = stack.total.astype(np.float32) / np.float32(count)
+    mean = np.divide(stack.total, count, dtype=np.float32)
     for phase in range(period):
         mean[phase::period] -= black[phase].astype(np.float32)
 
     # A hot pixel lifts its row, column and cell, so take the brightest out before the next.
     hot, ceiling = np.zeros(0, np.intp), np.inf
     while True:
-        rest = mean - _spread(rows.mean(0), columns.mean(0), _centred(cells.mean(0)), size)
+        rest = _spread(rows.mean(0), columns.mean(0), _centred(cells.mean(0)), size)
+        np.subtract(mean, rest, out=rest)
         rest.flat[hot] = 0
         if not ceiling:
             break
         own_variance = max(_clipped_variance(rest) - pixel_variance / count, 0)
         floor = 5.5 * np.sqrt(own_variance + pixel_variance / count)
         ceiling = min(max(rest.max(), -rest.min()), ceiling) / 30
-        y, x = np.nonzero(abs(rest) > max(floor, ceiling))
+        least = np.float32(max(floor, ceiling))
+        y, x = np.divmod(np.flatnonzero((rest > least) | (rest < -least)), shape[1])
         excess = rest[y, x].astype(float)
         # One wild frame is a tail of the read noise or a cosmic ray: it must show in the others.
         wildest = np.where(excess > 0, stack.highest[y, x], stack.lowest[y, x])
@@ -125,9 +127,14 @@ def _centred(cells: Array) -> Array:
 def _spread(rows: Array, columns: Array, cells: Array, size: int) -> Array:
     """(H, W) float32: the three components, added up."""
     padded = np.pad(cells.astype(np.float32), ((0, 1), (0, 1)), mode="edge")
-    full = cv2.resize(padded, None, fx=size, fy=size, interpolation=cv2.INTER_LINEAR)
-    image = full[: len(rows), : len(columns)] + rows.astype(np.float32)[:, None]
-    image += (columns - columns.mean()).astype(np.float32)
+    # Widened while it is small, so that the full image is written once.
+    wide = cv2.resize(padded, None, fx=size, fy=1, interpolation=cv2.INTER_LINEAR)[
+        :, : len(columns)
+    ]
+    wide += (columns - columns.mean()).astype(np.float32)
+    full = np.empty((len(wide) * size, len(columns)), np.float32)
+    image = cv2.resize(wide, full.shape[::-1], full, interpolation=cv2.INTER_LINEAR)[: len(rows)]
+    image += rows.astype(np.float32)[:, None]
     return np.asarray(image)
 
 

@@ -14,7 +14,8 @@ from sied_synth.frames.frame import Frame
 from sied_synth.noise.darken import darken
 from sied_synth.noise.profile import Camera, NoiseModel, Profile, ProfileDocument, Realism
 
-WINDOW = (504, 768)
+WINDOW = (360, 576)
+_SYNTHETIC = 8  # frames of each model over all folds, at least
 FLOOR = "real"
 MODELS: tuple[NoiseModel, ...] = ("calibrated", "poisson-gaussian", "eld")
 _BAND_EDGES = (1e-9, 1 / 16, 1 / 4)  # cycles a pixel; the first band is the axis itself
@@ -61,6 +62,7 @@ def compare(darks: list[Frame], camera: Camera) -> tuple[dict[str, Realism], His
 
     real = [looks(dark) for dark in darks]
     pairs: dict[str, list[tuple[_Looks, _Looks]]] = {name: [] for name in (FLOOR, *MODELS)}
+    seeds = range(-(-_SYNTHETIC // len(darks)) * len(darks))
     for out, left_out in enumerate(real):
         rest = [(out + ahead) % len(darks) for ahead in range(1, len(darks))]
         entry, bank = fit_darks([surveys[i] for i in rest], (darks[i].mosaic for i in rest), 2)
@@ -68,7 +70,10 @@ def compare(darks: list[Frame], camera: Camera) -> tuple[dict[str, Realism], His
         profile = Profile(ProfileDocument(camera=camera, isos=[entry]), {entry.iso: bank})
         pairs[FLOOR] += [(left_out, real[i]) for i in rest]
         for model in MODELS:
-            made = (darken(darks[out], profile, 0, seed=s, noise=model) for s in (out, out + 99))
+            made = (
+                darken(darks[out], profile, 0, seed=s, noise=model)
+                for s in seeds[out :: len(darks)]
+            )
             pairs[model] += [(left_out, looks(frame)) for frame in made]
     totals = {name: np.sum([b.counts for _, b in both], axis=0) for name, both in pairs.items()}
     histograms = Histograms(

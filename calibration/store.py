@@ -40,14 +40,18 @@ def is_finished(out: Path, digest: Callable[[str], str], overwrite: bool) -> boo
 
 @contextmanager
 def staging(out: Path) -> Iterator[Path]:
-    stage = out / PARTIAL
-    with locks.writing(out):
-        shutil.rmtree(stage, ignore_errors=True)
-        stage.mkdir()
-        try:
-            yield stage
-        finally:
+    stage, is_new = out / PARTIAL, not out.exists()
+    try:
+        with locks.writing(out):
             shutil.rmtree(stage, ignore_errors=True)
+            stage.mkdir()
+            try:
+                yield stage
+            finally:
+                shutil.rmtree(stage, ignore_errors=True)
+    finally:
+        if is_new and {path.name for path in out.glob("*")} <= {locks.GATE}:
+            shutil.rmtree(out, ignore_errors=True)
 
 
 def stage_bank(stage: Path, iso: int, bank: Bank) -> Bank:

@@ -1,5 +1,7 @@
 """The `sied` layout, read as the paper's loader reads it."""
 
+from importlib.util import find_spec
+
 import cv2
 import numpy as np
 import pytest
@@ -57,3 +59,8 @@ def test_black_scale_and_colours(tmp_path, cfa, bits, black, extra):
     assert ss.read_frame(root / sample["low"]).sensor == "3840x2160 RGGB, white 16383"
     (band,) = run_json(tmp_path, "verify-kl")["bands"]
     assert (band["level_ratio"], band["noise_ratio"]) == pytest.approx((1, 1), abs=0.03)
+    if cfa == "BGGR" and find_spec("torch"):  # mirrored and rescaled
+        run(tmp_path, "train", "--steps", 2)
+        run(tmp_path, "restore", root / sample["low"])
+        restored = cv2.imread(str(tmp_path / "restored/1.png"))[::2, ::2, ::-1].astype(int)
+        assert np.mean((restored[..., 0] > restored[..., 2] + 60) == red) > 0.97

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -190,27 +192,31 @@ def _split(request: Request, document: DatasetDocument) -> dict[str, SceneEntry]
 
 
 def _usable(request: Request, document: DatasetDocument, keys: list[str]) -> Iterator[str]:
-    """The scenes that reach every band, and after them those that reach any."""
-    partly, choice = [], document.settings.source
-    for index, key in enumerate(keys):
-        alone = document.model_copy(update={"scenes": {key: SceneEntry(number=0, split="train")}})
-        try:
-            shot = load_shot(
-                request.scenes[key],
-                request.profile,
-                document.white_balance,
-                key in request.foreign,
-                choice,
-            )
-            sources = crop_of(alone, next(layouts.places(alone, key)), shot)[0].sources(choice)
-        except (InputError, Skip):
-            continue
-        rng = np.random.default_rng(0)
-        reached = [draw_light(alone, request.profile, band, sources, rng) for band in alone.bands]
-        if all(reached):
-            yield key
-        elif any(reached):
-            partly.append(key)
-        while partly and index >= _BALANCE_SCENES:
-            yield partly.pop(0)
+    """The scenes that reach every band, and after the first few also those that reach any."""
+    partly = []
+    with ThreadPoolExecutor(2) as pool:
+        for start in range(0, len(keys), 2):  # one for each split, side by side
+            both = keys[start : start + 2]
+            for key, bands in zip(
+                both, pool.map(partial(_reached, request, document), both), strict=True
+            ):
+                if bands == len(document.bands):
+                    yield key
+                elif bands:
+                    partly.append(key)
+            while partly and start >= _BALANCE_SCENES:
+                yield partly.pop(0)
     yield from partly
+
+
+def _reached(request: Request, document: DatasetDocument, key: str) -> int:
+    """How many bands a scene's first crop can give a sample in."""
+    alone = document.model_copy(update={"scenes": {key: SceneEntry(number=0, split="train")}})
+    profile, choice, foreign = request.profile, document.settings.source, key in request.foreign
+    try:
+        shot = load_shot(request.scenes[key], profile, document.white_balance, foreign, choice)
+        sources = crop_of(alone, next(layouts.places(alone, key)), shot)[0].sources(choice)
+    except (InputError, Skip):
+        return 0
+    rng = np.random.default_rng(0)
+    return sum(bool(draw_light(alone, profile, band, sources, rng)) for band in alone.bands)

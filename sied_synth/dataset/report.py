@@ -1,16 +1,16 @@
 """The dataset's report."""
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
 
 from sied_synth.alignment.histogram import BINS
-from sied_synth.compiled import Array
+from sied_synth.compiled import Array, cores
 from sied_synth.dataset.documents import Sample, load_record
 from sied_synth.dataset.folder import all_places
 from sied_synth.dataset.layouts import read_reference
-from sied_synth.dataset.opened import Dataset, Stored
+from sied_synth.dataset.opened import Dataset
 from sied_synth.dataset.summary import describe_plan, describe_records
 from sied_synth.dataset.verdict import Verdict
 from sied_synth.errors import InputError
@@ -38,18 +38,23 @@ def write_report(
 ) -> None:
     """Without a verdict, the histograms are those of the samples shown."""
     document, band_sections, plots = dataset.document, [], []
-    for band in document.bands:
-        samples = [sample for sample in dataset.samples if sample.band == band.name]
-        pictures, counts = [], []
-        for sample in samples[:: max(1, len(samples) // _SHOWN)][:_SHOWN]:
-            with suppress(InputError, OSError):  # the verdict names a damaged sample
-                low = dataset.low(sample)
-                pictures += list(_triptych(dataset, sample, low))
-                counts += [] if histograms else [dataset.histograms(sample, low)]
-        title = f"{band.name} {document.settings.unit}"
-        band_sections.append(Section(f"{title}: {len(samples)} samples", pictures=pictures))
-        if counts := histograms[band.name] if histograms else counts:
-            plots.append(_histogram(title, counts))
+    by_band = {b.name: [s for s in dataset.samples if s.band == b.name] for b in document.bands}
+    chosen = [s for own in by_band.values() for s in own[:: max(1, len(own) // _SHOWN)][:_SHOWN]]
+    with ThreadPoolExecutor(cores()) as pool:
+        crops = {sample.reference: sample for sample in chosen}
+        references = {name: pool.submit(_reference, dataset, s) for name, s in crops.items()}
+        views = {sample.id: pool.submit(_views, dataset, sample) for sample in chosen}
+        for band, samples in by_band.items():
+            pictures, counts = [], []
+            for sample in (sample for sample in chosen if sample.band == band):
+                with suppress(InputError):  # the verdict names a damaged sample
+                    dark, histogram = views[sample.id].result()
+                    pictures += [*dark, references[sample.reference].result()]
+                    counts.append(histogram)
+            title = f"{band} {document.settings.unit}"
+            band_sections.append(Section(f"{title}: {len(samples)} samples", pictures=pictures))
+            if counts := histograms[band] if histograms else counts:
+                plots.append(_histogram(title, counts))
     records = [load_record(dataset.folder, place.id) for place in all_places(document)]
     problems = [f"{p.sample}: {p.reason}" for p in verdict.problems] if verdict else []
     sections = [
@@ -76,20 +81,27 @@ def write_report(
     )
 
 
-def _triptych(dataset: Dataset, sample: Sample, low: Stored) -> Iterator[Picture]:
-    frame = low.frame
+def _picture(image: Array, caption: str) -> Picture:
+    return Picture(data_uri(thumbnail(image), "jpeg"), caption)
+
+
+def _reference(dataset: Dataset, sample: Sample) -> Picture:
+    return _picture(read_reference(dataset.folder, sample), "Reference")
+
+
+def _views(dataset: Dataset, sample: Sample) -> tuple[list[Picture], Array]:
+    """The sample as shot and amplified, and its histograms."""
+    low = dataset.low(sample)
+    frame = low.frame.thin(2 * THUMBNAIL_WIDTH**2)
     gain = max(0.1 * frame.white_dn / (sample.electrons * sample.gain_dn_per_e), 1)
     gain = min(gain, frame.white_dn / (2 * low.sensor.read_variance_dn2**0.5))
     lux = f"{sample.lux:.2g} lux ({sample.lux_basis}), " if sample.lux else ""
-    for image, caption in (
-        (preview(frame, 1, THUMBNAIL_WIDTH), f"{sample.scene} as shot: {lux}ISO {sample.iso}"),
-        (
-            preview(frame, gain, THUMBNAIL_WIDTH),
-            f"Amplified {gain:.0f} times: {sample.electrons:.2g} electrons a pixel",
-        ),
-        (read_reference(dataset.folder, sample), "Reference"),
-    ):
-        yield Picture(data_uri(thumbnail(image), "jpeg"), caption)
+    captions = (
+        (1, f"{sample.scene} as shot: {lux}ISO {sample.iso}"),
+        (gain, f"Amplified {gain:.0f} times: {sample.electrons:.2g} electrons a pixel"),
+    )
+    pictures = [_picture(preview(frame, times, THUMBNAIL_WIDTH), text) for times, text in captions]
+    return pictures, dataset.histograms(sample, low)
 
 
 def _histogram(title: str, counts: list[Array]) -> Picture:

@@ -59,8 +59,8 @@ def whole_tiles(image: Array, period: int) -> Array:
 def tile_means(image: Array, period: int) -> Array:
     """(p, p): the mean of each CFA position over whole tiles."""
     tiles = whole_tiles(image, period)
-    sums = tiles.sum(axis=0, dtype=np.uint32 if image.dtype == np.uint16 else float)
-    return np.asarray(sums.mean(axis=1) / len(tiles))
+    sums = tiles.sum(axis=0, dtype=np.uint32 if image.dtype == np.uint16 else None)
+    return np.asarray(sums.mean(axis=1, dtype=float) / len(tiles))
 
 
 def mosaic_of(rgb: Array, cfa: Cfa) -> Array:
