@@ -70,14 +70,10 @@ class Batches(Dataset[Batch]):
         picture = crop.reference[: height * exposure.binning, : width * exposure.binning]
         clean = cv2.LUT(cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA), _LINEAR)
 
-        # Few photographs are soon learnt by heart, unless their colours and sides keep changing.
-        gains = np.exp(rng.uniform(-0.25, 0.25, 3) + rng.uniform(-0.3, 0.3))
-        colours = (np.eye(3)[:: rng.choice([1, -1])] * gains).astype(np.float32)
-        flip = np.s_[:: rng.choice([1, -1]), :: rng.choice([1, -1])]
-        noisy, clean = (
-            cv2.transform(self._filled(image[flip]), colours) for image in (noisy, clean)
-        )
-        mean *= float(gains.mean())
+        if self.settings.augment:
+            noisy, clean, gain = _augmented(noisy, clean, rng)
+            mean *= gain
+        noisy, clean = self._filled(noisy), self._filled(clean)
         item = {
             **guided_inputs(noisy, exposure, mean)._asdict(),
             "target": np.moveaxis(to_srgb(clean), 2, 0),
@@ -85,3 +81,21 @@ class Batches(Dataset[Batch]):
         if self.with_normal:
             item["normal"] = guided_inputs(clean, exposure, mean).packed
         return item
+
+
+def _augmented(noisy: Array, clean: Array, rng: np.random.Generator) -> tuple[Array, Array, float]:
+    """Other sides, colours and exposure, without which a few photographs are learnt by heart.
+
+    The picture's colours change and the noise's don't, since those are the sensor's.
+    """
+    saturation, gain = rng.uniform(0.6, 1.5), float(np.exp(rng.uniform(-0.4, 0.4)))
+    colours = np.eye(3)[rng.permutation(3)] * np.exp(rng.uniform(-0.6, 0.6, 3))
+    colours = (saturation * np.eye(3) + (1 - saturation) / 3) @ colours
+    before = np.array(cv2.mean(clean)[:3]) + 1e-3
+    colours *= before.sum() / (colours @ before).clip(0).sum()
+    recoloured = cv2.transform(clean, colours.astype(np.float32))
+    flip = np.s_[:: rng.choice([1, -1]), :: rng.choice([1, -1])]
+    noisy, clean = (
+        np.float32(gain) * image[flip] for image in (noisy - clean + recoloured, recoloured)
+    )
+    return noisy, clean, gain

@@ -51,6 +51,7 @@ class Settings(Model):
     batch: PositiveInt = 8
     steps: PositiveInt = 12_000
     fresh_noise: bool = True
+    augment: bool = True
 
     def stages(self) -> list[tuple[Stage, float, float]]:
         """Each stage that runs, with its share of the run and its peak learning rate."""
