@@ -20,6 +20,7 @@ from sied_synth.progress import track
 
 MAX_SCENES = 24
 MAX_MARGIN = 0.25
+_LEAST_POINTS = 3
 _WINDOW = (2048, 2048)
 
 
@@ -40,7 +41,7 @@ def gains_from_scenes(scenes: list[Scene], profile: Profile, findings: Findings)
             found.append(_evidence(scenes[index], profile))
         except InputError as error:
             findings.leave_out(str(scenes[index].long), str(error).rstrip("."))
-    found = [each for each in found if len(each.points.signal) > 2]
+    found = [each for each in found if len(each.points.signal) >= _LEAST_POINTS]
     if any(each.paired for each in found):
         found = [each for each in found if each.paired]
     isos = sorted({each.iso for each in found})
@@ -60,13 +61,14 @@ def _evidence(scene: Scene, profile: Profile) -> _Evidence:
     clips_at = survey(long).clips_at
     top, sensor = clips_at or long.white_dn, sensor_of(profile, long)
     short = read_frame(scene.short) if scene.short else None
-    if not short or short.sensor != long.sensor or check_pair(short, long, top):
-        return _Evidence(
-            sensor.iso, False, from_frame(long.centre(*_WINDOW), sensor, top), clips_at
-        )
-    sensors = sensor_of(profile, short), sensor
-    points = from_pair(short.centre(*_WINDOW), long.centre(*_WINDOW), sensors, top)
-    return _Evidence(sensors[0].iso, True, points, clips_at if short.iso == long.iso else None)
+    if short and short.sensor == long.sensor and not check_pair(short, long, top):
+        sensors = sensor_of(profile, short), sensor
+        points = from_pair(short.centre(*_WINDOW), long.centre(*_WINDOW), sensors, top)
+        if len(points.signal) >= _LEAST_POINTS:  # or else read noise swamps the short exposure
+            return _Evidence(
+                sensors[0].iso, True, points, clips_at if short.iso == long.iso else None
+            )
+    return _Evidence(sensor.iso, False, from_frame(long.centre(*_WINDOW), sensor, top), clips_at)
 
 
 def _scene_gain(evidence: _Evidence) -> tuple[float, float]:
