@@ -22,7 +22,9 @@ def run(folder: Path) -> None:
 
     def tukey() -> Array:
         rows = rng.normal(512, UHD.row_sigma_dn(400), (len(dark), 1))
-        return stats.tukeylambda.rvs(0.05, rows, sigma, dark.shape, random_state=rng).astype(np.float32)
+        return stats.tukeylambda.rvs(0.05, rows, sigma, dark.shape, random_state=rng).astype(
+            np.float32
+        )
 
     print("| Noise | Mean electrons | Ours, ms | NumPy, ms | Ratio | Two threads over one |")
     for noise, read, means in (

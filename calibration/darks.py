@@ -11,7 +11,7 @@ from scipy.special import chdtri, stdtrit
 from sied_synth.calibration.analog import fit_converter, restore
 from sied_synth.calibration.pattern import Stack, fit_pattern
 from sied_synth.calibration.survey import Survey
-from sied_synth.compiled import Array
+from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import tile_means, tile_over
 from sied_synth.noise.planes import to_half
 from sied_synth.noise.profile import Analog, Bank, Interval, IsoProfile
@@ -42,6 +42,7 @@ def fit_darks(
     stack, kept = _stack(mosaics, frame.mosaic.shape, bank_frames)
     temporal = _temporal(darks, stack.total)
     pattern = fit_pattern(darks, stack, temporal.pixel)
+    noise = stack.total.view(np.float32)  # its memory, for reuse
     del stack
     tiles = np.array([dark.tile for dark in darks])
     black = tiles.mean(axis=0)
@@ -64,13 +65,12 @@ def fit_darks(
     rows = (pattern.rows[: len(kept)] / slope).astype(np.float32)
     columns = (pattern.columns[: len(kept)] / slope).astype(np.float32)
     pixels = np.empty((len(kept), *fixed.shape), np.float16)
-    noise = np.empty_like(fixed)
     for index in range(len(kept)):
         own_black = analog_black + (tiles[index] - black) / slope
         base = (tile_over(own_black, (period, frame.size[0])) + columns[index]).astype(np.float32)
         rng = np.random.default_rng([frame.need_iso(), index])
         restore(kept.pop(0), fixed, rows[index], base, sigma, rng, noise)
-        to_half(_normalised(noise, period, sigma), pixels[index])
+        _store(noise, pixels[index], period, sigma)
 
     margin = stdtrit(count - 1, 0.975) * tiles.std(axis=0, ddof=1) / np.sqrt(count)
     times = [dark.frame.exposure_s for dark in darks if dark.frame.exposure_s]
@@ -113,12 +113,26 @@ def _stack(
     )
     kept: list[Array] = []
     for mosaic in mosaics:
-        np.add(stack.total, mosaic, out=stack.total)
-        np.maximum(stack.highest, mosaic, out=stack.highest)
-        np.minimum(stack.lowest, mosaic, out=stack.lowest)
+        _accumulate(
+            np.ascontiguousarray(mosaic).ravel(),
+            stack.total.ravel(),
+            stack.highest.ravel(),
+            stack.lowest.ravel(),
+        )
         if len(kept) < keep:
             kept.append(mosaic)
     return stack, kept
+
+
+@kernel
+def _accumulate(values: Array, total: Array, highest: Array, lowest: Array) -> None:
+    for i in range(len(values)):
+        value = values[i]
+        total[i], highest[i], lowest[i] = (
+            total[i] + value,
+            max(highest[i], value),
+            min(lowest[i], value),
+        )
 
 
 def _temporal(darks: list[Survey], total: Array) -> Temporal:
@@ -149,14 +163,12 @@ def _root(interval: Interval) -> Interval:
     return max(interval[0], 0) ** 0.5, max(interval[1], 0) ** 0.5
 
 
-def _normalised(noise: Array, period: int, sigma: float) -> Array:
+def _store(noise: Array, out: Array, period: int, sigma: float) -> None:
     """With mean 0 at each CFA position, and the variance left once rows and columns are out."""
-    height, width = noise.shape
-    for phase, means in enumerate(tile_over(tile_means(noise, period), (period, width))):
-        noise[phase::period] -= means.astype(np.float32)
-    variance = np.einsum("ij,ij->i", noise, noise).sum(dtype=float) / noise.size
-    noise *= np.float32(sigma * np.sqrt((1 - 1 / width - 1 / height) / variance))
-    return noise
+    (height, width), means = noise.shape, tile_means(noise, period)
+    variance = np.einsum("ij,ij->i", noise, noise).sum(dtype=float) / noise.size - np.mean(means**2)
+    scale = sigma * np.sqrt((1 - 1 / width - 1 / height) / variance)
+    to_half(noise, out, tile_over(means, (period, width)), scale)
 
 
 def _tukey_lambda(pixels: Array) -> float:

@@ -35,7 +35,7 @@ class _Pair:
 def gain_from_flats(flats: list[Survey], profile: Profile, findings: Findings) -> Gain | None:
     """From one ISO's flats. None where they hold no usable pair."""
     sensor = sensor_of(profile, flats[0].frame)
-    black = float(sensor.black_dn.mean())
+    black = sensor.mean_black_dn
     top = min((flat.clips_at for flat in flats if flat.clips_at), default=flats[0].frame.white_dn)
     lit = []
     for flat in flats:
@@ -116,7 +116,7 @@ def _measure(first: Survey, second: Survey, sensor: Sensor, top: int) -> _Pair |
     level = (a.mean(axis=(1, 2)) + b.mean(axis=(1, 2))) / 2
     # Judged by the level, since dropping the blocks with a high pixel would trim the variance.
     spread = np.sqrt(np.median((a - b).var(axis=(1, 2))) / max(np.median(level), 1) * level.clip(0))
-    clear = level + 4 * spread < top - sensor.black_dn.mean()
+    clear = level + 4 * spread < top - sensor.mean_black_dn
     clear &= (blocks(frames[0].mosaic, frames[0].period) >= top).mean(axis=(1, 2)) < 0.05
     if clear.sum() < 8:
         return _Pair((frames[0].name, frames[1].name), level[:0], level[:0])

@@ -46,14 +46,16 @@ def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pat
     rows, columns = np.array([d.rows for d in darks]), np.array([d.columns for d in darks])
     cells = np.array([d.cells for d in darks])
     black = tile_over(np.mean([d.tile for d in darks], axis=0), (period, shape[1]))
-    mean = np.divide(stack.total, count, dtype=np.float32)
+    # Two buffers of whole cells serve throughout: fresh memory costs as much as the arithmetic.
+    buffers = np.empty((2, (shape[0] // size + 1) * size, shape[1]), np.float32)
+    mean = np.divide(stack.total, count, out=buffers[0, : shape[0]], dtype=np.float32)
     for phase in range(period):
         mean[phase::period] -= black[phase].astype(np.float32)
 
     # A hot pixel lifts its row, column and cell, so take the brightest out before the next.
     hot, ceiling = np.zeros(0, np.intp), np.inf
     while True:
-        rest = _spread(rows.mean(0), columns.mean(0), _centred(cells.mean(0)), size)
+        rest = _spread(rows.mean(0), columns.mean(0), _centred(cells.mean(0)), buffers[1])
         np.subtract(mean, rest, out=rest)
         rest.flat[hot] = 0
         if not ceiling:
@@ -79,15 +81,16 @@ def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pat
 
     level = rows.mean()  # both the rows and the columns hold it
     steady_rows, steady_columns = reproducible(rows - level), reproducible(columns - level)
-    fixed = _spread(steady_rows + level, steady_columns, reproducible(_centred(cells)), size)
+    hot_values = mean.flat[hot]
+    fixed = _spread(steady_rows + level, steady_columns, reproducible(_centred(cells)), buffers[0])
     smooth = fixed[size // 2 :: size, size // 2 :: size].copy()
     variance = float(np.einsum("ij,ij->i", rest, rest).sum(dtype=float)) / rest.size
     own_variance = max(variance - pixel_variance / count, 0)
     rest *= np.float32(own_variance / max(variance, 1e-12))
     fixed += rest
-    fixed.flat[hot] = mean.flat[hot]
-    for (y0, x0), left in np.ndenumerate(tile_means(fixed, period)):
-        fixed[y0::period, x0::period] -= np.float32(left)
+    fixed.flat[hot] = hot_values
+    for phase, left in enumerate(tile_over(tile_means(fixed, period), (period, shape[1]))):
+        fixed[phase::period] -= left.astype(np.float32)
     return Pattern(
         fixed=fixed,
         rows=rows - level - steady_rows,
@@ -124,18 +127,19 @@ def _centred(cells: Array) -> Array:
     return np.asarray(cells - cells.mean(axis=-2, keepdims=True))
 
 
-def _spread(rows: Array, columns: Array, cells: Array, size: int) -> Array:
-    """(H, W) float32: the three components, added up."""
+def _spread(rows: Array, columns: Array, cells: Array, full: Array) -> Array:
+    """(H, W) float32: the three components, added up in `full`."""
+    size = len(full) // (len(cells) + 1)
     padded = np.pad(cells.astype(np.float32), ((0, 1), (0, 1)), mode="edge")
     # Widened while it is small, so that the full image is written once.
     wide = cv2.resize(padded, None, fx=size, fy=1, interpolation=cv2.INTER_LINEAR)[
         :, : len(columns)
     ]
     wide += (columns - columns.mean()).astype(np.float32)
-    full = np.empty((len(wide) * size, len(columns)), np.float32)
-    image = cv2.resize(wide, full.shape[::-1], full, interpolation=cv2.INTER_LINEAR)[: len(rows)]
+    cv2.resize(wide, full.shape[::-1], full, interpolation=cv2.INTER_LINEAR)
+    image = full[: len(rows)]
     image += rows.astype(np.float32)[:, None]
-    return np.asarray(image)
+    return image
 
 
 def _clipped_variance(image: Array) -> float:

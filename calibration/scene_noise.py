@@ -41,7 +41,7 @@ def from_frame(frame: Frame, sensor: Sensor, top: int) -> Points:
         return whole_tiles(image, side).swapaxes(1, 2).reshape(-1, side, side)
 
     clear = _unclipped(patches(frame.mosaic), top)
-    values = patches(frame.mosaic - sensor.fixed_under(frame))[clear].reshape(-1, side**2)
+    values = patches(sensor.signal(frame))[clear].reshape(-1, side**2)
     points, gain = Points(*np.zeros((3, 0))), float(np.sqrt(dark)) / 3
     for _ in range(3 if len(values) > 4 * side**2 else 0):
         # Anscombe's transform gives every colour the same variance, which is the gain.

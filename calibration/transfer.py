@@ -42,7 +42,7 @@ def blocks(image: Array, period: int) -> Array:
 
 
 def signal_blocks(frame: Frame, sensor: Sensor) -> Array:
-    return blocks(frame.mosaic - sensor.fixed_under(frame), frame.period)
+    return blocks(sensor.signal(frame), frame.period)
 
 
 def binned(signal: Array, excess: Array, bins: int = 24) -> Points:

@@ -88,7 +88,7 @@ class Chart:
 def _smoothed(source: Source) -> Array:
     """The signal in DN, averaged over as many pixels as it takes to reach a tenth of the mean."""
     frame, sensor, period = source.frame, source.sensor, source.frame.period
-    signal = frame.mosaic - sensor.fixed_under(frame)
+    signal = sensor.signal(frame)
     mean = max(source.expo_dn, 1e-9)
     noise = np.sqrt(sensor.read_variance_dn2 + sensor.gain_dn_per_e * mean)
     side = int(np.clip(10 * noise / mean, 1, min(frame.size) // period // 4))

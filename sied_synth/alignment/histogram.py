@@ -38,7 +38,7 @@ class Viewer:
         """
         sensor = self.sensor
         variance = sensor.read_variance_dn2 + sensor.gain_dn_per_e * self.level_dn
-        span = frame.white_dn - float(sensor.black_dn.mean())
+        span = frame.white_dn - sensor.mean_black_dn
         gain = max(span / (6 * self.level_dn + 4 * variance**0.5), 1)
         frame = replace(frame, white_balance=self.white_balance, color_matrix=self.color_matrix)
         luma = cv2.cvtColor(render_binned(sensor.with_black(frame), gain), cv2.COLOR_RGB2GRAY)

@@ -82,7 +82,7 @@ def draw_light(
         most_dn = max(source.max_scale(sensor) * source.expo_dn for source in sources.values())
         # A brighter mean would saturate much of the frame, which would then be darker than claimed.
         most_dn = min(
-            most_dn, _MOST_OF_RANGE * (sensor.nearest.saturation_dn - sensor.black_dn.mean())
+            most_dn, _MOST_OF_RANGE * (sensor.nearest.saturation_dn - sensor.mean_black_dn)
         )
         reach = most_dn / sensor.gain_dn_per_e / per_unit
         if reach >= band.low:

@@ -35,7 +35,7 @@ def as_this_camera(
         convert = np.tile(XYZ_FROM_SRGB[1] @ convert, (3, 1))
     else:
         convert = camera_from_srgb(white_balance, camera.color_matrix) @ convert
-    convert = (convert * (camera.white_dn - sensor.black_dn.mean())).astype(np.float32)
+    convert = (convert * (camera.white_dn - sensor.mean_black_dn)).astype(np.float32)
     mosaic = np.empty(part.mosaic.shape, np.uint16)
     for rows, planes in camera_rgb_strips(part):
         cfa, black = (

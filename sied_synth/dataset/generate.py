@@ -18,16 +18,14 @@ from sied_synth.dataset.opened import open_dataset
 from sied_synth.dataset.plan import Request, changed, collect_scenes, make_plan
 from sied_synth.dataset.report import write_report
 from sied_synth.dataset.summary import Outcome, describe_plan, summarise
-from sied_synth.dataset.worker import Job, run_job
+from sied_synth.dataset.worker import Job, fingerprint_of, run_job
 from sied_synth.errors import InputError, explain
-from sied_synth.frames.read import frame_fingerprint
-from sied_synth.frames.scenes import Scene
 from sied_synth.noise.profile import load_profile
 from sied_synth.noise.sensor import need_gain
 from sied_synth.progress import track
 from sied_synth.report.page import REPORT
 from sied_synth.storage import locks
-from sied_synth.storage.files import digest_of, write_text
+from sied_synth.storage.files import write_text
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +138,7 @@ def _jobs(
         places, scene = list(layouts.places(document, key)), request.scenes.get(key)
         records = [None if fresh else load_record(out, place.id) for place in places]
         made = [record for record in records if record and record.sample]
-        fingerprint = _fingerprint(scene) if scene else ""
+        fingerprint = fingerprint_of(scene) if scene and any(records) else ""
         if any(record.fingerprint != fingerprint for record in made):
             how = "whose files have changed" if scene else "which is no longer among the scenes"
             raise changed(request.out, f"holds samples of {key}, {how}")
@@ -155,15 +153,8 @@ def _jobs(
             alone = document.model_copy(update={"scenes": {key: entry}})
             standards = request.standards and request.standards.absolute()
             profile = request.profile_path.absolute()
-            todo.append(Job(alone, out, profile, standards, scene.absolute(), fingerprint, places))
+            todo.append(Job(alone, out, profile, standards, scene.absolute(), places))
     return todo
-
-
-def _fingerprint(scene: Scene) -> str:
-    try:
-        return digest_of([frame_fingerprint(path) for path in scene.files])
-    except (OSError, InputError):
-        return "unreadable"  # its job will say why
 
 
 @contextmanager

@@ -47,14 +47,10 @@ def measure(
     analog = sensor.analog_black_dn + np.reshape(sample.offset_dn, (period, period))
     read = sensor.analog_variance_dn2
     if model in ("calibrated", "paper"):
-        dark = replace(sensor, analog_black_dn=analog).fixed_under(low.frame)
+        y = replace(sensor, analog_black_dn=analog).signal(low.frame)
     else:  # these count the fixed pattern as noise
-        dark, read = (
-            sensor.without_pattern(analog).fixed_under(low.frame),
-            read + sensor.fixed_sigma_dn**2,
-        )
-    y = low.frame.mosaic - dark
-    z = reference.frame.mosaic - reference.sensor.fixed_under(reference.frame)
+        y, read = sensor.without_pattern(analog).signal(low.frame), read + sensor.fixed_sigma_dn**2
+    dark, z = low.frame.mosaic - y, reference.sensor.signal(reference.frame)
     clear = reference.frame.mosaic < reference.sensor.nearest.saturation_dn
     lit = float(np.einsum("ij,ij->i", z, clear).sum(dtype=float)) / z.size
     if not (lit > 0 and level_dn > 0):

@@ -56,7 +56,7 @@ class Shot:
 
     def saturated_share(self, source: Source) -> float:
         """How much of a source's mean lies where the reference is saturated."""
-        values = source.frame.mosaic[self._saturated] - source.sensor.black_dn.mean()
+        values = source.frame.mosaic[self._saturated] - source.sensor.mean_black_dn
         return float(values.sum() / source.frame.mosaic.size / source.expo_dn)
 
     def sources(self, choice: SourceChoice) -> dict[str, Source]:

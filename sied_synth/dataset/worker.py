@@ -19,9 +19,10 @@ from sied_synth.dataset.draw import Draw, draw_light
 from sied_synth.dataset.layouts import Flip, Place
 from sied_synth.dataset.sources import Shot, Skip, load_shot
 from sied_synth.errors import InputError
+from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import Scene
 from sied_synth.noise.darken import Darkener
-from sied_synth.noise.profile import Profile, load_profile
+from sied_synth.noise.profile import load_profile
 from sied_synth.noise.source import Source
 from sied_synth.storage.files import digest_of, inside, write_bytes, write_text
 
@@ -38,18 +39,25 @@ class Job:
     profile: Path
     standards: Path | None
     scene: Scene
-    fingerprint: str
     places: list[Place]
     """Those still to do."""
+    fingerprint: str = ""
+    """Of the scene's files, which the worker fills in."""
 
 
 _opening = threading.Lock()
 
 
 @lru_cache(maxsize=1)
-def _inputs(profile: Path, standards: Path | None, _hashes: str) -> tuple[Profile, list[Standard]]:
-    opened = load_profile(profile)
-    return opened, load_standards(standards, opened) if standards else []
+def _standards(folder: Path, profile: Path, _hashes: str) -> list[Standard]:
+    return load_standards(folder, load_profile(profile))
+
+
+def fingerprint_of(scene: Scene) -> str:
+    try:
+        return digest_of([frame_fingerprint(path) for path in scene.files])
+    except (OSError, InputError):
+        return "unreadable"  # reading it will say why
 
 
 def seed_of(document: DatasetDocument, *parts: object) -> int:
@@ -62,7 +70,11 @@ def run_job(job: Job) -> str | None:
     document = job.document
     with _opening:
         hashes = digest_of(document.profile, document.standards)
-        profile, standards = _inputs(job.profile, job.standards, hashes)
+        standards = _standards(job.standards, job.profile, hashes) if job.standards else []
+    # Opened for each scene, so that the pages of the banks that it maps are let go again.
+    profile, job = load_profile(job.profile), replace(job, fingerprint=fingerprint_of(job.scene))
+    if profile.digest != document.profile.hash:
+        raise InputError(f"{job.profile} has changed during the run.")
     chart = Chart(profile, standards, document.white_balance, document.settings.noise)
     entry, choice = document.scenes[job.places[0].key], document.settings.source
     try:

@@ -107,9 +107,9 @@ def read_dump(path: Path, sensor: SensorToml) -> Array:
         )
     check_size(sensor.width, sensor.height, path)
     one_byte = path.stat().st_size == sensor.offset + sensor.width * sensor.height
-    if one_byte and sensor.packing == "none" and (sensor.bit_depth or 16) <= 8:
-        sensor = sensor.model_copy(update={"packing": "uint8"})
-    pixels, size = _GROUPS[sensor.packing]
+    one_byte &= sensor.packing == "none" and (sensor.bit_depth or 16) <= 8
+    packing = "uint8" if one_byte else sensor.packing
+    pixels, size = _GROUPS[packing]
     row_bytes = -(-sensor.width // pixels) * size
     stride = sensor.stride or row_bytes
     expected = sensor.offset + stride * sensor.height
@@ -120,9 +120,9 @@ def read_dump(path: Path, sensor: SensorToml) -> Array:
             "truncated, or sensor.toml has the wrong width, height, packing, stride or offset."
         )
     rows = np.fromfile(path, np.uint8, offset=sensor.offset).reshape(-1, stride)[:, :row_bytes]
-    if sensor.packing == "uint8":
+    if packing == "uint8":
         return rows
-    if sensor.packing == "none":
+    if packing == "none":
         return rows.view("<u2" if sensor.byte_order == "little" else ">u2")
     # Each group is its pixels' high bytes, then one byte of their low bits, first pixel lowest.
     groups = rows.reshape(sensor.height, -1, size)

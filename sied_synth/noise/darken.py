@@ -11,11 +11,11 @@ from scipy.special import beta
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.cfa import shift_tile, tile_over
+from sied_synth.frames.cfa import shift_tile
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.scenes import Split
 from sied_synth.noise.kernel import Dark, Light, add_noise
-from sied_synth.noise.planes import NOTHING, Plane, plane
+from sied_synth.noise.planes import NOTHING, plane
 from sied_synth.noise.profile import NoiseModel, Profile
 from sied_synth.noise.sensor import Sensor, sensor_at, sensor_of
 from sied_synth.noise.source import Source
@@ -74,16 +74,19 @@ class Darkener:
         self.source, self.target, self.noise, self.split = source, target, noise, split
         self._offset_dn = offset_dn
         self._from_bank = noise in ("calibrated", "paper")
-        self._source_fixed = self._fixed_planes(source.sensor, not source.clean)
-        self._source_black = self._tile_rows(source.sensor.analog_black_dn)
-        self._target_fixed = self._fixed_planes(target, self._from_bank)
+        self._source_fixed = source.sensor.patterns_under(source.frame)
+        self._source_black = source.sensor.black_under(source.frame)
+        self._target_fixed = (
+            target.patterns_under(source.frame) if self._from_bank else (NOTHING, NOTHING)
+        )
 
     def offset_dn(self, seed: int) -> Array:
         """(p, p): the frame's offset from black. Only ELD's model draws one, its colour bias."""
         offset = np.zeros(self.target.black_dn.shape) + self._offset_dn
         if self.noise == "eld":
             biases = self.target.nearest.colour_bias_dn
-            offset.flat += np.array(biases[np.random.default_rng([seed, 1]).integers(len(biases))])
+            bias = biases[np.random.default_rng([seed, 1]).integers(len(biases))]
+            offset += np.reshape(bias, offset.shape)
         return offset
 
     def run(self, scale: float, seed: int, threads: int = 1) -> Frame:
@@ -103,19 +106,10 @@ class Darkener:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(fill, range(0, len(out), rows)))
         gain_db = None if frame.gain_db is None else 20 * math.log10(self.target.iso / 100)
-        darkened = replace(frame, mosaic=out, iso=self.target.iso, gain_db=gain_db, provenance={})
-        return self.target.with_black(darkened)
-
-    def _fixed_planes(self, sensor: Sensor, wanted: bool) -> tuple[Plane, Plane]:
-        frame = self.source.frame
-        planes = [plane(frame.window(array), weight) for array, weight in sensor.fixed if wanted]
-        first, second, *_ = *planes, NOTHING, NOTHING
-        return first, second
-
-    def _tile_rows(self, tile: Array) -> Array:
-        frame = self.source.frame
-        rows = tile_over(shift_tile(tile, *frame.origin), (frame.period, frame.size[0]))
-        return np.array(rows, np.float32, order="C")
+        black = shift_tile(self.target.black_dn, *frame.origin)
+        return replace(
+            frame, mosaic=out, black_dn=black, iso=self.target.iso, gain_db=gain_db, provenance={}
+        )
 
     def _terms(self, scale: float, rng: np.random.Generator, bias: Array) -> tuple[Light, Dark]:
         frame, own, target = self.source.frame, self.source.sensor, self.target
@@ -158,7 +152,7 @@ class Darkener:
         gaussian = {"poisson-gaussian": sigma, "paper": math.sqrt(target.read_variance_dn2)}
         dark = Dark(
             gain=float32(target.gain_dn_per_e),
-            columns=self._tile_rows(target.analog_black_dn + bias) + columns.astype(np.float32),
+            columns=target.black_under(frame, bias) + columns.astype(np.float32),
             rows=rows.astype(np.float32),
             fixed=self._target_fixed,
             bank=plane(

@@ -36,12 +36,17 @@ NOTHING = plane(np.broadcast_to(np.zeros(MAX_SIDE, np.float16), (1, MAX_SIDE)), 
 
 
 @kernel
-def add_pattern(pattern: Plane, image: Array) -> None:
-    """Add a weighted float16 plane to a float32 image."""
-    for y in range(len(image)):
-        row, values = image[y], pattern.flat[y * pattern.stride :]
+def less_pattern(
+    mosaic: Plane, black: Array, patterns: tuple[Plane, Plane], scale: float32, out: Array
+) -> None:
+    """out = (mosaic - black - two weighted float16 patterns) x scale. `black` is (p, W)."""
+    first, second = patterns
+    for y in range(len(out)):
+        row, values, level = out[y], mosaic.flat[y * mosaic.stride :], black[y % len(black)]
+        a, b = first.flat[y * first.stride :], second.flat[y * second.stride :]
         for x in range(len(row)):
-            row[x] = fma(from_half(values[x]), pattern.weight, row[x])
+            rest = fma(from_half(a[x]), -first.weight, float32(values[x]) - level[x])
+            row[x] = fma(from_half(b[x]), -second.weight, rest) * scale
 
 
 @kernel
@@ -54,14 +59,18 @@ def pattern_mean(pattern: Plane, shape: tuple[int, ...]) -> float:
     return float(columns.sum() * pattern.weight / (shape[0] * shape[1]))
 
 
-def to_half(image: Array, out: Array) -> None:
-    """Round a float32 image into a float16 one, with values too large for it clipped."""
-    _to_half(image.reshape(-1), out.reshape(-1).view(np.int16))
+def to_half(image: Array, out: Array, offset: Array | None = None, scale: float = 1.0) -> None:
+    """out = (image - offset) x scale, as float16 and clipped to its range. `offset` is (p, W)."""
+    rows = np.zeros((1, image.shape[1])) if offset is None else offset
+    _to_half(image, rows.astype(np.float32), float32(scale), out.view(np.int16))
 
 
 @kernel
-def _to_half(values: Array, out: Array) -> None:
-    for i in range(len(values)):
-        bits = reinterpret(values[i])
-        size = (((bits & 0x7FFFFFFF) + 0x1000) >> 13) - (112 << 10)
-        out[i] = int32(min(max(size, 0), 0x7BFF) | ((bits >> 16) & 0x8000))
+def _to_half(image: Array, offset: Array, scale: float32, out: Array) -> None:
+    for y in range(len(image)):
+        values, less, row = image[y], offset[y % len(offset)], out[y]
+        for x in range(len(row)):
+            bits = reinterpret((values[x] - less[x]) * scale)
+            size = int32(int32(int32(bits & 0x7FFFFFFF) + 0x1000) >> 13) - int32(112 << 10)
+            size = min(max(int32(size), int32(0)), int32(0x7BFF))
+            row[x] = int32(size | int32(int32(bits >> 16) & 0x8000))

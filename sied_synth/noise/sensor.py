@@ -5,7 +5,7 @@ import math
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import shift_tile, tile_means, tile_over
 from sied_synth.frames.frame import Frame
-from sied_synth.noise.planes import add_pattern, pattern_mean, plane
+from sied_synth.noise.planes import NOTHING, Plane, less_pattern, pattern_mean, plane
 from sied_synth.noise.profile import Bank, IsoProfile, Profile
 from sied_synth.noise.rounding import ROUNDING_VARIANCE
 from sied_synth.storage.files import relative_to
@@ -48,15 +48,25 @@ class Sensor:
         """All temporal noise but shot noise, of a pixel that has light enough to dither it."""
         return self.analog_variance_dn2 + ROUNDING_VARIANCE
 
-    def fixed_under(self, frame: Frame) -> Array:
-        """(H, W) float32: black and the fixed pattern, before rounding, under a frame's pixels."""
-        level = np.empty(frame.mosaic.shape, np.float32)
-        black = shift_tile(self.analog_black_dn, *frame.origin).astype(np.float32)
-        for phase, row in enumerate(tile_over(black, (frame.period, frame.size[0]))):
-            level[phase :: frame.period] = row
-        for pattern, weight in self.fixed:
-            add_pattern(plane(frame.window(pattern), weight), level)
-        return level
+    @cached_property
+    def mean_black_dn(self) -> float:
+        return float(self.black_dn.sum() / self.black_dn.size)
+
+    def patterns_under(self, frame: Frame) -> tuple[Plane, Plane]:
+        planes = (plane(frame.window(array), weight) for array, weight in self.fixed)
+        first, second, *_ = *planes, NOTHING, NOTHING
+        return first, second
+
+    def black_under(self, frame: Frame, offset_dn: Array | float = 0.0) -> Array:
+        """(p, W) float32: black before rounding, in the frame's CFA phase."""
+        tile = shift_tile(self.analog_black_dn + offset_dn, *frame.origin).astype(np.float32)
+        return np.ascontiguousarray(tile_over(tile, (frame.period, frame.size[0])))
+
+    def signal(self, frame: Frame, scale: float = 1.0) -> Array:
+        """(H, W) float32: the mosaic less black and the fixed pattern, negatives kept."""
+        out, patterns = np.empty(frame.mosaic.shape, np.float32), self.patterns_under(frame)
+        less_pattern(plane(frame.mosaic), self.black_under(frame), patterns, np.float32(scale), out)
+        return out
 
     def expo_dn(self, frame: Frame) -> float:
         """The paper's Expo: the mean over whole CFA tiles, without black, negatives kept."""

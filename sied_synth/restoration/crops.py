@@ -14,7 +14,7 @@ import tifffile
 
 from sied_synth.alignment.bands import parse_band
 from sied_synth.compiled import Array
-from sied_synth.dataset.draw import Draw, draw_light
+from sied_synth.dataset.draw import draw_light
 from sied_synth.frames.frame import Frame
 from sied_synth.noise.darken import Darkener
 from sied_synth.noise.sensor import Sensor
@@ -54,7 +54,7 @@ class Crops:
     """
 
     def __init__(self, pairs: Pairs, fresh: bool, scratch: Path | None = None) -> None:
-        self.pairs, self.fresh = pairs, fresh and bool(pairs.profile and pairs.document)
+        self.pairs, self.fresh = pairs, fresh
         self._scratch = Path(tempfile.mkdtemp(prefix="sied-crops-", dir=scratch))
         weakref.finalize(self, _remove, self._scratch, getpid())
         self._known: dict[str, _Known] = {}
@@ -67,40 +67,35 @@ class Crops:
         """A crop of at most `size`, in the sensor's CFA phase."""
         pair = self.pairs.pairs[rng.integers(len(self.pairs.pairs))]
         normal = self._open(pair, reference=True)
-        draw = self._draw_light(pair, normal, rng) if self.fresh else None
+        whole, draw, document, profile = None, None, self.pairs.document, self.pairs.profile
+        if self.fresh and normal.sensor and pair.sample and document and profile:
+            level_dn = normal.exposure.level * (normal.frame.white_dn - normal.sensor.mean_black_dn)
+            whole = Source(normal.frame, normal.sensor, pair.sample.source == "foreign", level_dn)
+            draw = draw_light(document, profile, parse_band(pair.band), {"long": whole}, rng)
         if draw:
             level_dn = draw.electrons * draw.sensor.gain_dn_per_e
-            low = _Known(
-                normal.frame, draw.sensor, exposure_at(level_dn, draw.sensor, normal.frame.white_dn)
-            )
+            exposure = exposure_at(level_dn, draw.sensor, normal.frame.white_dn)
+            low = _Known(normal.frame, draw.sensor, exposure)
         else:
             low = self._open(pair, reference=False)
         frame, period = normal.frame, normal.frame.period
-        first = -np.array(frame.origin) % period
-        sides = np.minimum(size(low.exposure), (frame.size - first) // period * period)
-        x, y = (first + period * rng.integers((frame.size - first - sides) // period + 1)).tolist()
-        width, height = sides.tolist()
-        part, dark = frame.crop(x, y, width, height), low.frame.crop(x, y, width, height)
-        if draw and normal.sensor and pair.sample and self.pairs.document:
-            source = Source(part, normal.sensor, clean=pair.sample.source == "foreign")
-            darkener = Darkener(source, draw.sensor, self.pairs.document.settings.noise, pair.split)
-            dark = darkener.run(draw.ratio(self._source(pair, normal)), int(rng.integers(2**62)))
+        spans = []
+        for origin, side, wanted in zip(frame.origin, frame.size, size(low.exposure), strict=True):
+            first = -origin % period
+            length = min(wanted, (side - first) // period * period)
+            tiles = int(rng.integers((side - first - length) // period + 1))
+            spans.append((first + period * tiles, length))
+        (x, width), (y, height) = spans
+        part = frame.crop(x, y, width, height)
+        if draw and whole and document:
+            source = Source(part, whole.sensor, whole.clean)
+            darkener = Darkener(source, draw.sensor, document.settings.noise, pair.split)
+            dark = darkener.run(draw.ratio(whole), int(rng.integers(2**62)))
+        else:
+            dark = low.frame.crop(x, y, width, height)
         picture = self._mapped("picture" + pair.crop, pair.reference)[y : y + height, x : x + width]
-        return Crop(
-            dark, low.sensor, low.exposure, part, normal.sensor, normal.exposure.level, picture
-        )
-
-    def _source(self, pair: Pair, normal: _Known) -> Source:
-        assert normal.sensor and pair.sample
-        level_dn = normal.exposure.level * (normal.frame.white_dn - normal.sensor.black_dn.mean())
-        return Source(normal.frame, normal.sensor, pair.sample.source == "foreign", level_dn)
-
-    def _draw_light(self, pair: Pair, normal: _Known, rng: np.random.Generator) -> Draw | None:
-        assert self.pairs.document and self.pairs.profile
-        sources = {"long": self._source(pair, normal)}
-        return draw_light(
-            self.pairs.document, self.pairs.profile, parse_band(pair.band), sources, rng
-        )
+        level = normal.exposure.level
+        return Crop(dark, low.sensor, low.exposure, part, normal.sensor, level, picture)
 
     def _open(self, pair: Pair, reference: bool) -> _Known:
         key, load = ("normal" + pair.crop, pair.normal) if reference else (pair.id, pair.low)

@@ -53,7 +53,7 @@ class FreshNoise(Dataset[dict[str, Any]]):
         rng = np.random.default_rng([self.seed, self.epoch, range(self.length)[index]])
         crop = self._crops.draw(rng, lambda _: (self.crop, self.crop))
         assert crop.sensor
-        span = crop.low.white_dn - crop.sensor.black_dn.mean()
+        span = crop.low.white_dn - crop.sensor.mean_black_dn
         return {
             "low": torch.from_numpy(signal_of(crop.low, crop.sensor))[None],
             "reference": torch.from_numpy(crop.reference.copy()).permute(2, 0, 1),

@@ -51,7 +51,7 @@ def span_dn(frame: Frame) -> float:
 def exposure_at(level_dn: float, sensor: Sensor, white_dn: int) -> Exposure:
     shot = sensor.gain_dn_per_e * level_dn
     variance = shot + sensor.read_variance_dn2
-    span = white_dn - float(sensor.black_dn.mean())
+    span = white_dn - sensor.mean_black_dn
     return Exposure(
         level_dn / span, variance**0.5 / level_dn, shot / variance, len(sensor.black_dn)
     )
@@ -73,13 +73,10 @@ def exposure_of(frame: Frame, sensor: Sensor | None) -> Exposure:
 def signal_of(frame: Frame, sensor: Sensor | None) -> Array:
     """(H, W) float32 with white at 1. With a profile, shading and hot pixels are removed too."""
     if sensor:
-        span, black = frame.white_dn - float(sensor.black_dn.mean()), sensor.fixed_under(frame)
-    else:
-        span = span_dn(frame)
-        black = tile_over(np.asarray(frame.black_dn, np.float32), frame.mosaic.shape).copy()
-    signal = np.subtract(frame.mosaic, black, out=black)
-    signal *= np.float32(1 / span)
-    return np.asarray(signal)
+        return sensor.signal(frame, 1 / (frame.white_dn - sensor.mean_black_dn))
+    span = np.float32(span_dn(frame))
+    black = tile_over(np.asarray(frame.black_dn, np.float32), frame.mosaic.shape)
+    return np.asarray((frame.mosaic - black) / span)
 
 
 def linear_rgb(signal: Array, frame: Frame, binning: int = 1) -> Array:
