@@ -38,7 +38,7 @@ def run(folder: Path, cameras: int = 12, datasets: int = 4) -> None:
             getattr(profile.isos[0], key) / truth[key]
             for key in ("gain_dn_per_e", "read_sigma_dn", "row_sigma_dn")
         ]
-        errors.append([*found, (scenes.isos[0].gain_dn_per_e or 0) / truth["gain_dn_per_e"]])
+        errors.append([*found, (scenes.isos[0].gain_dn_per_e or np.nan) / truth["gain_dn_per_e"]])
         for index in range(datasets):
             source = "long" if index % 2 else "auto"
             paths = home / "scenes", home / "profile", home / "dataset"
@@ -53,7 +53,8 @@ def run(folder: Path, cameras: int = 12, datasets: int = 4) -> None:
                 if b.level_ratio and b.level_se
             ]
         shutil.rmtree(home)
-    worst = abs(np.array(errors) - 1).max(axis=0)
+    worst = np.nanmax(abs(np.array(errors) - 1), axis=0)
+    print("Gain from scenes, over the truth:", np.round(errors, 3)[:, -1])
     for name, error in zip(
         ("gain from flats", "read", "row", "gain from scenes"), worst, strict=True
     ):

@@ -132,9 +132,8 @@ def _spread(rows: Array, columns: Array, cells: Array, full: Array) -> Array:
     size = len(full) // (len(cells) + 1)
     padded = np.pad(cells.astype(np.float32), ((0, 1), (0, 1)), mode="edge")
     # Widened while it is small, so that the full image is written once.
-    wide = cv2.resize(padded, None, fx=size, fy=1, interpolation=cv2.INTER_LINEAR)[
-        :, : len(columns)
-    ]
+    wide = cv2.resize(padded, None, fx=size, fy=1, interpolation=cv2.INTER_LINEAR)
+    wide = wide[:, : len(columns)]
     wide += (columns - columns.mean()).astype(np.float32)
     cv2.resize(wide, full.shape[::-1], full, interpolation=cv2.INTER_LINEAR)
     image = full[: len(rows)]

@@ -245,6 +245,10 @@ def test_minutes_hold_every_stage_and_init_fine_tunes(folder, monkeypatch):
     )
 
 
+def test_fine_tuning_never_overwrites_its_start(folder):
+    assert "another --out" in train(folder, "", "--init", "run", "--overwrite", code=1).stderr
+
+
 def test_a_collapsed_latent_is_reported(folder, monkeypatch):
     monkeypatch.setattr(
         "sied_synth.restoration.networks.DiffusionRestorer.true_latent",

@@ -189,7 +189,8 @@ def test_another_cameras_scenes_need_to_be_given_as_foreign(workspace):
     )
     assert not (workspace / "dataset").exists()
     shutil.rmtree(workspace / "scenes")
-    run(workspace, "generate", "--foreign-scenes", "other/scenes")
+    (workspace / "scenes").symlink_to("other/scenes")  # also where it is the default of --scenes
+    run(workspace, "generate", "--foreign-scenes", "scenes")
     run(workspace, "verify-kl")
     sample = manifest(workspace / "dataset")[0]
     assert (sample["source"], sample["crop"]) == ("foreign", [0, 0, 384, 216])

@@ -67,6 +67,8 @@ def generate(
     except ValidationError as error:
         raise InputError(f"{explain(error)}.") from error
     bands, opened = _bands(lux or electrons), load_profile(profile)
+    if scenes and foreign_scenes and Path(scenes).resolve() == Path(foreign_scenes).resolve():
+        scenes = None
     need_gain(opened, _path(scenes) if scenes and Path(scenes).exists() else None)
     if not (scenes or foreign_scenes):
         raise InputError("There are no scenes. Give --scenes or --foreign-scenes.")

@@ -88,9 +88,8 @@ def describe_records(records: list[Record]) -> list[str]:
             scenes[remark][record.scene_key] = None
     lines = []
     for remark, keys in scenes.items():
-        shown = (
-            list(keys) if remark.startswith("skipped") or "shifted" in remark else list(keys)[:5]
-        )
+        each = remark.startswith("skipped") or remark.endswith("only source")
+        shown = list(keys)[: None if each else 5]
         more = f" and {len(keys) - len(shown)} more" if len(keys) > len(shown) else ""
         lines.append(f"{', '.join(shown)}{more}: {remark}.")
     return lines

@@ -46,21 +46,16 @@ def train(
     overwrite: bool = False,
 ) -> Run:
     """Train on a dataset's training split, or go on with the same run in `out`."""
-    if (
-        (minutes and steps)
-        or not 0 < (1 if minutes is None else minutes) < np.inf
-        or (steps or 1) < 0
-        or steps == 0
-    ):
+    limits = [limit for limit in (minutes, steps) if limit is not None]
+    if len(limits) > 1 or not all(0 < limit < np.inf for limit in limits):
         raise InputError("Give either minutes or steps, above 0.")
     out = Path(out)
+    if init and Path(init).resolve() == out.resolve():
+        raise InputError(f"Fine-tuning {init} would overwrite it. Choose another --out.")
     settings = preset if isinstance(preset, Settings) else load_settings(str(preset), model)
     settings = settings.model_copy(update={"steps": steps or settings.steps})
-    pairs = _training_pairs(
-        open_pairs(Path(dataset), load_profile(profile) if profile else None, own=True).in_band(
-            band
-        )
-    )
+    given = load_profile(profile) if profile else None
+    pairs = _training_pairs(open_pairs(Path(dataset), given, own=True).in_band(band))
     where = checkpoint.pick_device(device)
     if where.index:
         torch.cuda.set_device(where)

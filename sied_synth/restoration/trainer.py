@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import torch
@@ -85,9 +85,11 @@ class Trainer:
             else None
         )
         step, progress, minutes = self.run.step, self.run.progress, self.run.recipe.minutes
+        loader = self._loader(step)
+        first = next(loader)  # it may compile the kernels, which is not training time
         started, saved = time.monotonic() - self.run.seconds, time.monotonic()
         with share_bar("Training", visible=main) as show:
-            for batch in self._loader(step):
+            for batch in chain([first], loader):
                 stage, rate = schedule(settings, progress)
                 losses = self._step(model, batch, stage, rate, step)
                 step += 1
