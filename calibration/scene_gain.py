@@ -1,6 +1,6 @@
 """Gain from ordinary scenes, for those without flats."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -50,9 +50,18 @@ def gains_from_scenes(scenes: list[Scene], profile: Profile, findings: Findings)
     if precise:
         return precise
     if found and (pooled := _fit(found, isos[0])).margin < MAX_MARGIN * pooled.dn_per_e:
-        return [pooled]
+        return [pooled if found[0].paired else _allowing_for_grain(pooled)]
     findings.note("The scenes give no gain: they have too few smooth parts, and no usable pairs.")
     return []
+
+
+def _allowing_for_grain(gain: Gain) -> Gain:
+    """Widen the interval by what 1% of pixel-fine texture would add, up to a fifth.
+
+    Nothing in one frame tells that from shot noise, and it weighs more the brighter the frame.
+    """
+    electrons = float(np.quantile(gain.points.signal, 0.25)) / gain.dn_per_e
+    return replace(gain, margin=gain.margin + gain.dn_per_e * min(0.01**2 * electrons, 0.2))
 
 
 def _evidence(scene: Scene, profile: Profile) -> _Evidence:
