@@ -99,6 +99,6 @@ def _points(
     signal: Array, excess: Array, error: Array, texture: Array, dark: float, dark_is_known: bool
 ) -> Points:
     """Without the points whose shot noise is swamped by read noise or by texture."""
-    sure = (signal > 0) & (excess > (0.5 if dark_is_known else 20) * dark) & (texture < excess / 3)
+    sure = (signal > 0) & (excess > (0.5 if dark_is_known else 20) * dark) & (texture < excess / 20)
     error = np.sqrt(error**2 + texture**2 + (dark / 10) ** 2)
     return Points(signal[sure], excess[sure], error[sure])
