@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Band(NamedTuple):
 PAPER_BANDS = (Band(0.01, 0.1), Band(0.001, 0.01), Band(0.0001, 0.001))
 
 
+@lru_cache(maxsize=64)
 def parse_band(text: str) -> Band:
     """From "0.0001-0.001" or "1e-4-1e-3", with any dash. One number is a band of no width."""
     match = _RANGE.fullmatch(text.translate(_DASHES).strip().lower()) if len(text) < 99 else None

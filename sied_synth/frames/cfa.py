@@ -47,7 +47,10 @@ def shift_tile(tile: Array, x: int, y: int) -> Array:
 def tile_over(tile: Array, shape: tuple[int, ...]) -> Array:
     """Repeat a (p, p) tile to cover `shape`."""
     period = len(tile)
-    return np.tile(tile, (-(-shape[0] // period), -(-shape[1] // period)))[: shape[0], : shape[1]]
+    across = tile[:, None].repeat(-(-shape[1] // period), axis=1).reshape(period, -1)[:, : shape[1]]
+    if shape[0] == period:
+        return across
+    return across[None].repeat(-(-shape[0] // period), axis=0).reshape(-1, shape[1])[: shape[0]]
 
 
 def whole_tiles(image: Array, period: int) -> Array:

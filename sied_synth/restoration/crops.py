@@ -109,7 +109,7 @@ class Crops:
         if pair.sample and pair.path.suffix == ".dng":
             native = pair.sample.reference_raw if reference else pair.sample.low
         mosaic = self._mapped(key, lambda: load()[0].mosaic, native)
-        return replace(known, frame=replace(known.frame, mosaic=mosaic))
+        return _Known(replace(known.frame, mosaic=mosaic), known.sensor, known.exposure)
 
     def _mapped(self, key: str, load: Callable[[], Array], dng: str | None = None) -> Array:
         if key in self._maps:

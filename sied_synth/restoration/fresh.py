@@ -55,8 +55,8 @@ class FreshNoise(Dataset[dict[str, Any]]):
         assert crop.sensor
         span = crop.low.white_dn - crop.sensor.mean_black_dn
         return {
-            "low": torch.from_numpy(signal_of(crop.low, crop.sensor))[None],
-            "reference": torch.from_numpy(crop.reference.copy()).permute(2, 0, 1),
+            "low": torch.from_numpy(signal_of(crop.low, crop.sensor)[None]),
+            "reference": torch.from_numpy(crop.reference.copy().transpose(2, 0, 1)),
             "iso": crop.sensor.iso,
             "electrons": float(crop.exposure.level * span / crop.sensor.gain_dn_per_e),
         }
