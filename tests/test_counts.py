@@ -1,13 +1,17 @@
 """The kernel's samplers against SciPy."""
 
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
 from scipy import stats
 
-from sied_synth.noise.counts import BLOCK, draw_counts, log_none_per_mean
+from sied_synth.noise.counts import draw_counts, log_none_per_mean
 from sied_synth.noise.darken import tukey_sigma
-from sied_synth.noise.lanes import fill_normal, fill_tukey, pixel_bits, row_key
+from sied_synth.noise.lanes import BLOCK, fill_bits, fill_normal, fill_tukey, row_key
 from sied_synth.noise.rounding import rounding_effect
 
 
@@ -15,14 +19,14 @@ from sied_synth.noise.rounding import rounding_effect
 def random_bits(seed, rows, columns):
     bits = np.empty((rows, columns), np.int32)
     for y in range(rows):
-        for x in range(columns):
-            bits[y, x] = pixel_bits(row_key(seed, y), 0, np.int32(x))
+        for x in range(0, columns, BLOCK):
+            fill_bits(row_key(seed, y), x, bits[y, x:])
     return bits
 
 
 @numba.njit
 def counts_for(bits, mean, p):
-    out, work = np.empty(len(bits), np.float32), np.zeros((3, BLOCK), np.float32)
+    out, work = np.empty(len(bits), np.int32), np.zeros((3, BLOCK), np.float32)
     for start in range(0, len(bits), BLOCK):
         part = slice(start, start + BLOCK)
         draw_counts(
@@ -93,6 +97,30 @@ def test_a_count_does_not_depend_on_its_neighbours():
     mixed = counts(bits, means)
     for mean in np.unique(means):
         assert (mixed == counts(bits, mean))[means == mean].all()
+
+
+@pytest.mark.parametrize("means", [(0.01, 0.3), (0.01, 0.5), (0.2, 11)])
+def test_one_brighter_lane_changes_no_other(means):
+    bits = random_bits(2, 4096, BLOCK).ravel()
+    bright = np.arange(len(bits)) % (BLOCK + 1) == 0  # in turn at each place in a block
+    mixed = counts(bits, np.where(bright, means[1], means[0]))
+    assert (mixed == np.where(bright, counts(bits, means[1]), counts(bits, means[0]))).all()
+
+
+_EVERY_HALF = """
+import numba, numpy as np
+from sied_synth.noise.instructions import from_half
+halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+halves = halves[np.isfinite(halves)]
+found = numba.njit(lambda bits: [from_half(each) for each in bits])(halves.view(np.int16))
+print(found == halves.tolist())
+"""
+
+
+@pytest.mark.parametrize("processor", [{}, {"NUMBA_CPU_NAME": "generic"}])
+def test_every_float16_is_read_exactly(processor):
+    command = [sys.executable, "-c", _EVERY_HALF]
+    assert subprocess.check_output(command, env=os.environ | processor, text=True) == "True\n"
 
 
 def test_neighbouring_pixels_and_seeds_are_uncorrelated():

@@ -7,24 +7,26 @@ source's electrons with chance p turns its Poisson counts into Poisson counts of
 import math
 
 import numpy as np
-from numpy import float32, int32
+from numpy import float32, int32, uint32
 
 from sied_synth.compiled import Array, inline
+from sied_synth.noise.instructions import fma, reinterpret
 from sied_synth.noise.lanes import (
+    BLOCK,
     HALF,
     ONE,
     ZERO,
     Lane,
     exp2,
+    exp2_near_zero,
     fill_normal,
-    fma,
     larger,
     polynomial,
     smaller,
     upper_tail,
 )
 
-BLOCK = 256
+_INDEX = np.arange(BLOCK, dtype=np.int32)
 ASYMPTOTIC_VARIANCE = float32(10)
 """From here up, the quantile's expansion is within 2e-5 of exact in total variation."""
 _FAR_TAIL = float32(2.0**-14)
@@ -48,62 +50,74 @@ def log_none_per_mean(p: Lane) -> float:
 
 @inline
 def draw_counts(mean: Array, p: Lane, log_q: float, bits: Array, count: Array, work: Array) -> None:
-    """Fill `count`, at most a block. p <= 1/2, and `log_q` is `log_none_per_mean(p)`."""
+    """Fill int32 `count`, at most a block. p <= 1/2, and `log_q` is `log_none_per_mean(p)`."""
     limit = ASYMPTOTIC_VARIANCE / (ONE - p)
-    high = int32(0)
+    least, most = int32(2**31 - 1), int32(0)  # as bits, which are in the same order
     for i in range(len(count)):
-        high = int32(high + int32(mean[i] >= limit))
-    if high < len(count):
-        _by_summing(mean, p, log_q, limit, bits, count, work)
-    if high:
-        _by_expansion(mean, p, limit, bits, count, work[0])
+        least, most = smaller(least, reinterpret(mean[i])), larger(most, reinterpret(mean[i]))
+    if reinterpret(most) < limit:
+        _by_summing(mean, reinterpret(most), p, log_q, bits, count, work)
+        return
+    start, stop = 0, len(count)
+    if reinterpret(least) < limit:
+        low, first, last = work[2], int32(BLOCK), int32(0)
+        for i in range(len(count)):
+            at, high = _INDEX[i], mean[i] >= limit
+            low[i] = ZERO if high else mean[i]
+            first = smaller(first, at if high else int32(BLOCK))
+            last = larger(last, at if high else int32(0))
+        _by_summing(low, limit, p, log_q, bits, count, work)
+        start, stop = first // 16 * 16, last // 16 * 16 + 16  # whole vectors around the high lanes
+    _by_expansion(mean[start:stop], p, limit, bits[start:stop], count[start:stop], work[0])
 
 
 @inline
 def _by_summing(
-    mean: Array, p: Lane, log_q: float, limit: Lane, bits: Array, count: Array, work: Array
+    m: Array, most: Lane, p: Lane, log_q: float, bits: Array, count: Array, work: Array
 ) -> None:
-    """Subtract the probabilities of 0, 1, 2, ... from each lane's uniform until none is left."""
-    left, term, m = work[0], work[1], work[2]
-    slope = float32(log_q / math.log(2))
+    """Add up the chances of 0, 1, 2, ... until they pass each lane's uniform. `most` bounds `m`."""
+    excess, term = work[0], work[1]
+    slope = float32(log_q * (1 / math.log(2)))
     # Short loops overlap in the processor, where one long chain of dependent steps would stall it.
+    if most * slope > -HALF:
+        for i in range(len(count)):
+            term[i] = exp2_near_zero(m[i] * slope)
+    else:
+        for i in range(len(count)):
+            term[i] = exp2(m[i] * slope)
+    least, active = uint32(2**32 - 1), int32(0)
     for i in range(len(count)):
-        m[i] = mean[i] if mean[i] < limit else ZERO
-        term[i] = exp2(m[i] * slope)
-    far = active = int32(0)
-    for i in range(len(count)):
-        tail = upper_tail(bits[i])
-        far = int32(far | int32(tail < _FAR_TAIL))
-        rest = (ONE - larger(tail, _FAR_TAIL)) - term[i]
-        k, rest, chance = _next_term(ZERO, rest, term[i], m[i], p, ZERO)
-        k, rest, chance = _next_term(k, rest, chance, m[i], p, ONE)
-        count[i], left[i], term[i] = k, rest, chance
-        active = int32(active | int32(rest > ZERO))
+        least = smaller(least, uint32(bits[i]))
+        over = (term[i] - ONE) + larger(upper_tail(bits[i]), _FAR_TAIL)
+        k, over, chance = _next_term(int32(0), over, term[i], m[i], p, ZERO)
+        k, over, chance = _next_term(k, over, chance, m[i], p, ONE)
+        count[i], excess[i], term[i] = k, over, chance
+        active = int32(active | reinterpret(over))
     done = float32(2)
-    while active and done < 64:
+    while active < 0 and done < 64:
         active = int32(0)
         for i in range(len(count)):
-            k, rest = count[i], left[i]
+            k, over = count[i], excess[i]
             chance = larger(term[i], float32(1e-12))  # or finished lanes decay into subnormals
-            k, rest, chance = _next_term(k, rest, chance, m[i], p, done)
-            k, rest, chance = _next_term(k, rest, chance, m[i], p, done + ONE)
-            k, rest, chance = _next_term(k, rest, chance, m[i], p, done + float32(2))
-            k, rest, chance = _next_term(k, rest, chance, m[i], p, done + float32(3))
-            count[i], left[i], term[i] = k, rest, chance
-            active = int32(active | int32(rest > ZERO))
+            k, over, chance = _next_term(k, over, chance, m[i], p, done)
+            k, over, chance = _next_term(k, over, chance, m[i], p, done + ONE)
+            k, over, chance = _next_term(k, over, chance, m[i], p, done + float32(2))
+            k, over, chance = _next_term(k, over, chance, m[i], p, done + float32(3))
+            count[i], excess[i], term[i] = k, over, chance
+            active = int32(active | reinterpret(over))
         done += float32(4)
-    if far:
+    if upper_tail(least) < _FAR_TAIL:
         for i in range(len(count)):
             if upper_tail(bits[i]) < _FAR_TAIL:
                 count[i] = _far_count(np.float64(m[i]), np.float64(p), log_q, upper_tail(bits[i]))
 
 
 @inline
-def _next_term(k: Lane, rest: Lane, chance: Lane, mean: Lane, p: Lane, done: Lane) -> Lane:
-    """From the chance of `done` counts to that of one more."""
+def _next_term(k: Lane, over: Lane, chance: Lane, mean: Lane, p: Lane, done: Lane) -> Lane:
+    """From the chance of `done` counts to that of one more. A negative `over` adds a count."""
     factor = ONE / ((done + ONE) * (ONE - p))
     chance *= fma(mean, factor, -done * p * factor)
-    return k + (ONE if rest > ZERO else ZERO), rest - chance, chance
+    return int32(k - (reinterpret(over) >> 31)), over + chance, chance
 
 
 @inline
@@ -142,4 +156,5 @@ def _by_expansion(mean: Array, p: Lane, limit: Lane, bits: Array, count: Array, 
         correction = fma(first, inverse, fma(a2, square, a0))
         whole = np.floor(mean[i])
         k = whole + np.floor(fma(sigma, w, correction) + (mean[i] - whole))
-        count[i] = smaller(larger(k, ZERO), float32(2.0**30)) if mean[i] >= limit else count[i]
+        drawn = int32(smaller(larger(k, ZERO), float32(2.0**30)))
+        count[i] = drawn if mean[i] >= limit else count[i]

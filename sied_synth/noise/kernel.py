@@ -10,25 +10,24 @@ import numpy as np
 from numpy import float32, int32
 
 from sied_synth.compiled import Array, inline, kernel
-from sied_synth.noise.counts import BLOCK, draw_counts, log_none_per_mean
+from sied_synth.noise.counts import draw_counts, log_none_per_mean
+from sied_synth.noise.instructions import fma, from_half, prefetch
 from sied_synth.noise.lanes import (
+    BLOCK,
     HALF,
     ONE,
     ZERO,
     Lane,
+    fill_bits,
     fill_normal,
     fill_tukey,
-    fma,
-    from_half,
     larger,
-    pixel_bits,
     row_key,
     smaller,
 )
 from sied_synth.noise.planes import Plane
 
 POOLED_PIXELS = 15
-_STEPS = np.arange(BLOCK, dtype=np.int32)
 
 
 class Light(NamedTuple):
@@ -75,10 +74,9 @@ def add_noise(
     light: Light, dark: Dark, seed: Lane, origin: tuple[int, int], top: int, out: Array
 ) -> None:
     """Fill `out`, which is the frame's rows from `top` on. `origin` is its (x, y) on the sensor."""
-    width, period = out.shape[1], len(light.black)
-    buffers = np.zeros((2, width), np.float32)
-    work = np.zeros((8, BLOCK), np.float32)
-    _rows(light, dark, seed, origin, top, out, period, buffers, work, np.zeros(BLOCK, np.int32))
+    buffers = np.zeros((2, out.shape[1]), np.float32)
+    work, integers = np.zeros((6, BLOCK), np.float32), np.zeros((2, BLOCK), np.int32)
+    _rows(light, dark, seed, origin, top, out, buffers, work, integers)
 
 
 @inline
@@ -89,43 +87,40 @@ def _rows(
     origin: tuple[int, int],
     top: int,
     out: Array,
-    period: int,
     buffers: Array,
     work: Array,
-    bits: Array,
+    integers: Array,
 ) -> None:
-    width = out.shape[1]
-    electrons = buffers[0]
-    estimate = buffers[1] if light.pool_sigma_e > 0 else electrons
+    width, period, pooled = out.shape[1], len(light.black), light.pool_sigma_e > 0
+    electrons, estimate, bits = buffers[0], buffers[1 if pooled else 0], integers[0]
+    rounder = float32(2**23 if light.thin else 0)  # added and taken away, it leaves an integer
     # Beyond one half it is the lost electrons that are drawn, as the fewer.
     mirrored = light.thin and light.keep > HALF
     chance = ONE - light.keep if mirrored else light.keep
     p = chance if light.thin else ZERO
     log_q = log_none_per_mean(p)
     for y in range(top, top + len(out)):
-        if light.pool_sigma_e > 0:
+        if pooled:
             _source_electrons(light, y, 0, electrons)
             _pool_shadows(electrons, light.pool_sigma_e, period, estimate)
-        key = row_key(seed, 2 * (origin[1] + y))
+        row = origin[1] + y
+        shot_key, read_key = row_key(seed, 2 * row), row_key(seed, 2 * row + 1)
         for start in range(0, width, BLOCK):
-            n = min(BLOCK, width - start)
-            x, guess = electrons[start : start + n], estimate[start : start + n]
-            mean, count, spare, read = work[3, :n], work[4, :n], work[5, :n], work[6, :n]
+            n, at = min(BLOCK, width - start), start if pooled else 0
+            x, guess = electrons[at : at + n], estimate[at : at + n]
+            mean, count, spare, read = work[3, :n], integers[1, :n], work[4, :n], work[5, :n]
             column = origin[0] + start
-            if light.pool_sigma_e == 0:  # block by block, memory is fetched while we compute
+            if not pooled:  # block by block, memory is fetched while we compute
                 _source_electrons(light, y, start, x)
             for i in range(n):
-                whole = larger(guess[i], ZERO)
-                whole = np.rint(whole) if light.thin else whole
+                whole = (larger(guess[i], ZERO) + rounder) - rounder
                 mean[i], spare[i] = chance * whole, x[i] - whole
-            _fill_bits(key, column, bits)
+            fill_bits(shot_key, column, bits)
             draw_counts(mean, p, log_q, bits, count, work)
             if mirrored:
                 for i in range(n):
-                    count[i] = np.rint(x[i] - spare[i]) - count[i]
-            _pixel_noise(
-                dark, y, start, row_key(seed, 2 * (origin[1] + y) + 1), column, bits, read, work
-            )
+                    count[i] = int32(np.rint(x[i] - spare[i])) - count[i]
+            _pixel_noise(dark, y, start, read_key, column, bits, read, work)
             if dark.variance_per_e:
                 for i in range(n):
                     uncounted = spare[i] + (guess[i] - x[i])
@@ -136,12 +131,12 @@ def _rows(
 
 @inline
 def _source_electrons(light: Light, y: int, start: int, electrons: Array) -> None:
-    source, black = (
-        light.source.flat[y * light.source.stride + start :],
-        light.black[y % len(light.black), start:],
-    )
-    first, second = light.fixed
-    pattern, weight, scale = first.flat[y * first.stride + start :], -first.weight, light.e_per_dn
+    (first, second), period, scale = light.fixed, len(light.black), light.e_per_dn
+    source = light.source.flat[y * light.source.stride + start :]
+    black = light.black[y % period, start % period :]
+    pattern, weight = first.flat[y * first.stride + start :], -first.weight
+    _fetch_next_block(source)
+    _fetch_next_block(pattern)
     for i in range(len(electrons)):
         electrons[i] = fma(from_half(pattern[i]), weight, float32(source[i]) - black[i]) * scale
     if second.weight:
@@ -182,10 +177,9 @@ def _pixel_noise(
         done = 0
         while done < len(read):
             x = (dark.bank_origin[0] + start + done) % bank.stride
-            source, part = (
-                bank.flat[source_row * bank.stride + x :],
-                read[done : done + bank.stride - x],
-            )
+            source = bank.flat[source_row * bank.stride + x :]
+            part = read[done : done + bank.stride - x]
+            _fetch_next_block(source)
             for i in range(len(part)):
                 part[i] = from_half(source[i]) * weight
             done += len(part)
@@ -194,7 +188,7 @@ def _pixel_noise(
             read[i] = ZERO
     if dark.gaussian or dark.tukey:
         draw, scale = work[0, : len(read)], dark.gaussian + dark.tukey
-        _fill_bits(key, column, bits)
+        fill_bits(key, column, bits)
         if dark.tukey:
             fill_tukey(bits, dark.tukey_shape, draw, work[1])
         else:
@@ -204,9 +198,10 @@ def _pixel_noise(
 
 
 @inline
-def _fill_bits(key: Lane, column: int, bits: Array) -> None:
-    for i in range(BLOCK):
-        bits[i] = pixel_bits(key, column, _STEPS[i])
+def _fetch_next_block(values: Array) -> None:
+    """Of 16-bit values. The processor's own prefetch lags where a stream is read in bursts."""
+    for i in range(BLOCK, 2 * BLOCK, 32):
+        prefetch(values, i)
 
 
 @inline
@@ -215,17 +210,15 @@ def _read_out(
 ) -> None:
     """Amplify, add the dark terms, and round: the only rounding there is."""
     first, second = dark.fixed
-    if second.weight:
-        pattern, weight = second.flat[y * second.stride + start :], second.weight / dark.gain
-        for i in range(len(count)):
-            count[i] = fma(from_half(pattern[i]), weight, count[i])
-    pattern, columns = (
-        first.flat[y * first.stride + start :],
-        dark.columns[y % len(dark.columns), start:],
-    )
-    row = dark.rows[y]
+    a, b = first.flat[y * first.stride + start :], second.flat[y * second.stride + start :]
+    columns, row = dark.columns[y % len(dark.columns), start:], dark.rows[y]
+    _fetch_next_block(a)
+    _fetch_next_block(b)
+    _fetch_next_block(out)
     share = ONE if dark.variance_per_e else np.sqrt(dark.variance)
     for i in range(len(count)):
-        level = fma(read[i], share, fma(from_half(pattern[i]), first.weight, row))
-        level = fma(fma(keep, spare[i], count[i]), dark.gain, level) + columns[i]
-        out[i] = int32(np.rint(smaller(larger(level, ZERO), dark.white)))
+        fixed = fma(from_half(a[i]), first.weight, fma(from_half(b[i]), second.weight, row))
+        electrons = fma(keep, spare[i], float32(count[i]))
+        signal = fma(electrons, dark.gain, fma(read[i], share, columns[i]))
+        level = int32(np.rint(smaller(signal + fixed, dark.white)))
+        out[i] = smaller(larger(level, int32(0)), int32(65535))  # one saturating instruction

@@ -4,59 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy import float32, int32, uint32, uint64
 from scipy.special import exprel, ndtri
 
 from sied_synth.compiled import Array, inline
+from sied_synth.noise.instructions import fma, mix, reinterpret
 
 Lane = Any  # a NumPy scalar, as numba sees it
 
+BLOCK = 256
 ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
 _LN2 = np.log(2)
-
-
-def _fused_multiply_add(_context: Any, a: Any, b: Any, c: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.fma(*arguments)
-
-    return types.float32(types.float32, types.float32, types.float32), emit
-
-
-def _reinterpret(_context: Any, value: Any) -> Any:
-    to_float = value == types.int32
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], ir.FloatType() if to_float else ir.IntType(32))
-
-    return (types.float32 if to_float else types.int32)(value), emit
-
-
-def _hash(_context: Any, key: Any, column: Any, step: Any) -> Any:
-    """32 random bits, as int32, that depend only on a row's key and `column + step`.
-
-    It is written in LLVM's own terms because numba widens each product to 64 bits.
-    """
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        key, column, step = arguments
-        high = builder.trunc(builder.lshr(key, key.type(32)), word)
-        h = builder.add(builder.add(builder.trunc(key, word), builder.trunc(column, word)), step)
-        for factor, shift in ((0x9E3779B1, 16), (0x21F0AAAD, 15), (0x735A2D97, 15)):
-            h = builder.mul(h, word(factor))
-            h = builder.xor(h, builder.lshr(h, word(shift)))
-            h = builder.add(h, high) if shift == 16 else h
-        return h
-
-    return types.int32(types.uint64, types.int64, types.int32), emit
-
-
-pixel_bits: Any = intrinsic(_hash)
-fma: Any = intrinsic(_fused_multiply_add)
-reinterpret: Any = intrinsic(_reinterpret)  # int32 <-> float32
+_GOLDEN = 0x9E3779B1
+_STEPS = (np.arange(BLOCK, dtype=np.int64) * _GOLDEN).astype(np.int32)
 
 
 @inline
@@ -70,18 +30,20 @@ def smaller(a: Lane, b: Lane) -> Lane:
 
 
 @inline
-def from_half(bits: Lane) -> Lane:
-    """A float16, given as int16. Values under 2**-14 come out within 2**-15."""
-    return reinterpret(int32(((int32(bits) << 13) & -0x70002000) + (112 << 23)))
-
-
-@inline
 def row_key(seed: Lane, row: Lane) -> Lane:
     """64 random bits for a sensor row: SplitMix64."""
     z = uint64(seed) + uint64(row + 1) * uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
     return z ^ (z >> uint64(31))
+
+
+@inline
+def fill_bits(key: Lane, column: int, bits: Array) -> None:
+    """A block of int32 random bits, each of which depends only on the row's key and its column."""
+    start, salt = int32((key + uint64(column)) * uint64(_GOLDEN)), int32(key >> uint64(32))
+    for i in range(BLOCK):
+        bits[i] = mix(start, _STEPS[i], salt)
 
 
 @inline
@@ -113,16 +75,24 @@ def _fit(function: Callable[[Array], Array], degree: int, *domain: float) -> tup
 
 
 _EXP2 = _fit(lambda x: _LN2 * exprel(x * _LN2), 4, -0.5, 0.5)  # (2**x - 1) / x
+_SHIFT = float32(1.5 * 2**23)
 _ATANH = tuple(float32(2 / odd) for odd in (9, 7, 5, 3, 1))
 _NORMAL = _fit(lambda t: -ndtri(np.exp(-((t + 4) ** 2) / 2)), 12, -2.83, 2.8)
+_NORMAL_EVEN, _NORMAL_ODD = _NORMAL[::2], _NORMAL[1::2]  # two short chains overlap; one would stall
+
+
+@inline
+def exp2_near_zero(x: Lane) -> Lane:
+    """2**x, for |x| <= 1/2, where it has the same bits as `exp2`."""
+    return fma(x, polynomial(x, _EXP2), ONE)
 
 
 @inline
 def exp2(x: Lane) -> Lane:
     """2**x, for |x| < 126."""
-    n = np.rint(x)
-    near_one = fma(x - n, polynomial(x - n, _EXP2), ONE)
-    return reinterpret(int32(reinterpret(near_one) + (int32(n) << 23)))
+    shifted = x + _SHIFT  # its lowest bits are now the nearest integer
+    near_one = exp2_near_zero(x - (shifted - _SHIFT))
+    return reinterpret(int32(reinterpret(near_one) + (reinterpret(shifted) << 23)))
 
 
 @inline
@@ -140,7 +110,8 @@ def fill_normal(bits: Array, out: Array) -> None:
     for i in range(len(out)):
         out[i] = log(nearer_tail(bits[i]))
     for i in range(len(out)):
-        size = polynomial(np.sqrt(float32(-2) * out[i]) - float32(4), _NORMAL)
+        t = np.sqrt(float32(-2) * out[i]) - float32(4)
+        size = fma(polynomial(t * t, _NORMAL_ODD), t, polynomial(t * t, _NORMAL_EVEN))
         out[i] = -size if bits[i] < 0 else size
 
 

@@ -7,7 +7,7 @@ from numpy import float32, int32
 
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.frame import MAX_SIDE
-from sied_synth.noise.lanes import fma, from_half, reinterpret
+from sied_synth.noise.instructions import fma, from_half, reinterpret
 
 
 class Plane(NamedTuple):
