@@ -135,8 +135,8 @@ def _source_electrons(light: Light, y: int, start: int, electrons: Array) -> Non
     source = light.source.flat[y * light.source.stride + start :]
     black = light.black[y % period, start % period :]
     pattern, weight = first.flat[y * first.stride + start :], -first.weight
-    _fetch_next_block(source)
-    _fetch_next_block(pattern)
+    _fetch_below(source, light.source.stride)
+    _fetch_below(pattern, first.stride)
     for i in range(len(electrons)):
         electrons[i] = fma(from_half(pattern[i]), weight, float32(source[i]) - black[i]) * scale
     if second.weight:
@@ -179,7 +179,7 @@ def _pixel_noise(
             x = (dark.bank_origin[0] + start + done) % bank.stride
             source = bank.flat[source_row * bank.stride + x :]
             part = read[done : done + bank.stride - x]
-            _fetch_next_block(source)
+            _fetch_below(source, bank.stride)
             for i in range(len(part)):
                 part[i] = from_half(source[i]) * weight
             done += len(part)
@@ -198,10 +198,10 @@ def _pixel_noise(
 
 
 @inline
-def _fetch_next_block(values: Array) -> None:
-    """Of 16-bit values. The processor's own prefetch lags where a stream is read in bursts."""
-    for i in range(BLOCK, 2 * BLOCK, 32):
-        prefetch(values, i)
+def _fetch_below(values: Array, stride: int) -> None:
+    """The next row's block of 16-bit values, which the processor can't foresee in a crop."""
+    for i in range(0, BLOCK, 32):
+        prefetch(values, stride + i)
 
 
 @inline
@@ -212,9 +212,9 @@ def _read_out(
     first, second = dark.fixed
     a, b = first.flat[y * first.stride + start :], second.flat[y * second.stride + start :]
     columns, row = dark.columns[y % len(dark.columns), start:], dark.rows[y]
-    _fetch_next_block(a)
-    _fetch_next_block(b)
-    _fetch_next_block(out)
+    _fetch_below(a, first.stride)
+    _fetch_below(b, second.stride)
+    _fetch_below(out, BLOCK)
     share = ONE if dark.variance_per_e else np.sqrt(dark.variance)
     for i in range(len(count)):
         fixed = fma(from_half(a[i]), first.weight, fma(from_half(b[i]), second.weight, row))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, int32
+from numpy.lib.stride_tricks import as_strided
 
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.frame import MAX_SIDE
@@ -18,14 +19,21 @@ class Plane(NamedTuple):
     weight: float32
 
 
-def plane(array: Array, weight: float = 1.0) -> Plane:
+def plane(array: Array, weight: float = 1.0, origin: tuple[int, int] = (0, 0)) -> Plane:
+    """From (x, y) on."""
     if array.strides[1] != array.itemsize or array.strides[0] < 0:
         array = np.ascontiguousarray(array)
     if array.dtype == np.float16:
         array = array.view(np.int16)
     stride = array.strides[0] // array.itemsize
     length = (len(array) - 1) * stride + array.shape[1]
-    flat = np.lib.stride_tricks.as_strided(array, (length,), (array.itemsize,), writeable=False)
+    flat = (
+        array.ravel()
+        if array.flags.c_contiguous
+        else as_strided(array, (length,), array.strides[1:])
+    )
+    flat = flat[origin[1] * stride + origin[0] :]
+    flat.flags.writeable = False  # one type, so one compilation
     return Plane(flat, stride, float32(weight))
 
 

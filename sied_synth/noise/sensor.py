@@ -53,7 +53,10 @@ class Sensor:
         return float(self.black_dn.sum() / self.black_dn.size)
 
     def patterns_under(self, frame: Frame) -> tuple[Plane, Plane]:
-        planes = (plane(frame.window(array), weight) for array, weight in self.fixed)
+        if frame.tile_step == 1:
+            planes = [plane(array, weight, frame.origin) for array, weight in self.fixed]
+        else:
+            planes = [plane(frame.window(array), weight) for array, weight in self.fixed]
         first, second, *_ = *planes, NOTHING, NOTHING
         return first, second
 
