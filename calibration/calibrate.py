@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,7 @@ from sied_synth.frames.read import frame_fingerprint, read_frame
 from sied_synth.frames.scenes import find_scenes
 from sied_synth.noise.profile import Camera, IsoProfile, Profile, ProfileDocument, load_profile
 from sied_synth.progress import track
-from sied_synth.storage.files import digest_of, relative_to
+from sied_synth.storage.files import PathArgument, digest_of, relative_to
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +31,10 @@ _ISO_DOUBT = 0.03  # how far gain may be from proportional to ISO, as a 95% marg
 
 
 def calibrate(
-    darkframes: str | PathLike[str] = "darkframes",
-    flats: str | PathLike[str] | None = None,
-    scenes: str | PathLike[str] | None = None,
-    out: str | PathLike[str] = "profile",
+    darkframes: PathArgument = "darkframes",
+    flats: PathArgument | None = None,
+    scenes: PathArgument | None = None,
+    out: PathArgument = "profile",
     overwrite: bool = False,
 ) -> Profile:
     """Measure a camera and store its profile in `out`. Gain comes from `flats`, else `scenes`."""

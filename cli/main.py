@@ -1,5 +1,7 @@
 """The `sied-synth` command."""
 
+import atexit
+import gc
 import logging
 from typing import Any
 
@@ -58,6 +60,9 @@ def main() -> None:
 
     Try `sied-synth demo`. With your own camera: calibrate, generate, verify-kl.
     """
+    # The libraries make many objects and little garbage: collecting costs a command 0.4 s.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("sied_synth")
     log.handlers, log.propagate = [_ToStderr()], False
     log.setLevel(logging.INFO)

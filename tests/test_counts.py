@@ -109,7 +109,7 @@ def test_one_brighter_lane_changes_no_other(means):
 
 _EVERY_HALF = """
 import numba, numpy as np
-from sied_synth.noise.instructions import from_half
+from sied_synth.instructions import from_half
 halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
 halves = halves[np.isfinite(halves)]
 found = numba.njit(lambda bits: [from_half(each) for each in bits])(halves.view(np.int16))

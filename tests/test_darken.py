@@ -167,3 +167,9 @@ def test_no_two_samples_share_noise_and_splits_share_no_darks(profile):
 def test_what_cannot_be_right_is_refused(profile, options, message):
     with pytest.raises(ss.InputError, match=message):
         ss.darken(CAMERA.capture(100.0, 100, np.random.default_rng(0)), profile, **options)
+
+
+def test_a_crop_outside_its_sensor_is_refused(profile):
+    part = CAMERA.capture(100.0, 100, np.random.default_rng(0)).crop(0, 0, 64, 64)
+    with pytest.raises(ss.InputError, match="outside its sensor"):
+        ss.darken(replace(part, origin=(0, CAMERA.height - 62)), profile, 0.1)

@@ -1,10 +1,11 @@
 """Readers and writers, on files built from each format's specification."""
 
+import io
 import shutil
 import struct
 import subprocess
 import zlib
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import cv2
 import numpy as np
@@ -14,12 +15,16 @@ import tifffile
 from astropy.io import fits
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import sied_synth as ss
+from sied_synth.frames import libraw
 from sied_synth.frames.cfa import BAYER, MONO, XTRANS, cfa_name, mosaic_of
 from sied_synth.frames.chart import chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb, srgb_from_linear
-from sied_synth.frames.isp import upright
+from sied_synth.frames.demosaic import _weights
+from sied_synth.frames.isp import camera_rgb_strips, upright
+from sied_synth.frames.pictures import encode_png
 from sied_synth.simulation.camera import COLOR_MATRIX, WHITE_BALANCE
 from tests.helpers import run, run_json
 
@@ -90,6 +95,92 @@ def test_a_corrupt_header_is_read_or_refused(tmp_path_factory, name, changes):
         assert ss.read_frame(path).mosaic.ndim == 2
     except ss.InputError as error:
         assert name in str(error)
+
+
+def camera_dng(path, cfa=BAYER[1], more=(), in_sub_ifd=False, **layout):
+    """As other writers lay one out. Returns its pixels."""
+    pixels = np.random.default_rng(1).integers(0, 4096, (150, 204)).astype(np.uint16)
+    pattern = bytes("RGB".index(letter) for letter in "".join(cfa))
+    shared = [
+        (271, "s", 0, "Maker"),
+        (50706, "B", 4, bytes([1, 4, 0, 0])),
+        (50728, "2I", 3, (1, 2, 1, 1, 2, 3)),
+    ]
+    tags = [
+        (33421, "H", 2, (len(cfa),) * 2),
+        (33422, "B", len(pattern), pattern),
+        (50714, "H", 1, 200),
+        (50717, "H", 1, 4000),
+        *more,
+    ]
+    with tifffile.TiffWriter(path, byteorder=layout.pop("byteorder", "<")) as tiff:
+        if in_sub_ifd:
+            preview = np.zeros((120, 160, 3), np.uint8)
+            tiff.write(preview, subfiletype=1, subifds=1, extratags=shared, metadata=None)
+        tags += [] if in_sub_ifd else shared
+        tiff.write(pixels, photometric="cfa", extratags=tags, metadata=None, **layout)
+    return pixels
+
+
+@pytest.mark.parametrize(
+    ("options", "direct"),
+    [
+        ({}, True),
+        ({"cfa": XTRANS}, True),
+        ({"byteorder": ">"}, True),
+        ({"in_sub_ifd": True}, True),
+        ({"rowsperstrip": 7}, True),
+        ({"tile": (64, 64)}, False),
+        ({"more": [(50829, "H", 4, (2, 4, 140, 200))]}, False),  # ActiveArea
+        ({"more": [(50829, "H", 4, (0, 0, 140, 204))]}, False),
+        ({"more": [(50712, "H", 4096, [*range(4095), 9])]}, False),  # LinearizationTable
+    ],
+)
+def test_a_dng_read_directly_is_what_libraw_reads(tmp_path, monkeypatch, options, direct):
+    camera_dng(path := tmp_path / "a.dng", **options)
+    assert bool(libraw._unpack_plain(path)) == direct
+    found = asdict(ss.read_frame(path))
+    monkeypatch.setattr(libraw, "as_plain_dng", lambda _: None)
+    np.testing.assert_equal(found, asdict(ss.read_frame(path)))
+    with rawpy.imread(str(path)) as raw:
+        assert np.array_equal(found["mosaic"], raw.raw_image_visible)
+
+
+def test_a_dng_with_tags_after_its_pixels_is_read_directly(tmp_path):
+    pixels = camera_dng(path := tmp_path / "a.dng")
+    with tifffile.TiffFile(path, mode="r+") as tiff:  # a longer value moves to the end
+        tiff.pages.first.tags[50728].overwrite((1, 4, 1, 1, 1, 5, 1, 1))
+    fields, _ = libraw._unpack_plain(path)
+    assert fields["white_balance"] == (4, 1, 5) and (fields["mosaic"] == pixels).all()
+
+
+def test_a_dng_is_read_without_a_temporary_folder(tmp_path, monkeypatch):
+    pixels = camera_dng(path := tmp_path / "a.dng")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    assert (ss.read_frame(path).mosaic == pixels).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 5), (97, 131)])
+def test_our_png_holds_the_picture(shape):
+    picture = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)[::-1, ::-1]
+    data = encode_png(picture)
+    Image.open(io.BytesIO(data)).verify()
+    assert (cv2.imdecode(np.frombuffer(data, np.uint8), 1)[..., ::-1] == picture).all()
+
+
+@pytest.mark.parametrize("cfa", [BAYER[2], XTRANS, ("RGBGR", "GBRGB", "BRGRG", "GGBBR", "RBGRG")])
+def test_the_demosaic_is_its_weights_applied_pixel_by_pixel(cfa):
+    period, mosaic = len(cfa), np.random.default_rng(0).integers(0, 1000, (199, 41), np.uint16)
+    strips = camera_rgb_strips(ss.Frame(mosaic, cfa, 1000))
+    found = np.concatenate([planes for _, planes in strips], axis=1)
+    rows, columns = (
+        np.r_[np.arange(-2, 0) + period, :side, np.arange(side, side + 2) - period]
+        for side in mosaic.shape
+    )
+    around = np.lib.stride_tricks.sliding_window_view(mosaic[rows][:, columns] / 1000, (5, 5))
+    y, x = np.indices(mosaic.shape) % period
+    expected = np.einsum("yxij,yxcij->cyx", around, _weights(cfa)[y, x])
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 def pack(row, bits):

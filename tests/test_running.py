@@ -9,12 +9,13 @@ import time
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
 import sied_synth as ss
-from sied_synth.dataset import worker
+from sied_synth.dataset import layouts, worker
 from sied_synth.storage import locks
 from tests.helpers import contents, copy_of, linked, manifest, run, run_json
 
@@ -47,6 +48,18 @@ def expected(studio, tmp_path_factory):
 def test_many_jobs(workspace, expected):
     run(workspace, "generate", "--jobs", 4, *MANY)
     assert contents(workspace / "dataset") == expected
+
+
+def test_a_band_added_after_an_upgrade_keeps_the_references(workspace, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(
+            layouts, "encode_png", lambda rgb: cv2.imencode(".png", rgb[..., ::-1])[1].data
+        )
+        run(workspace, "generate", "--lux", "0.01-0.1")
+    references = contents(workspace / "dataset/reference")
+    run(workspace, "generate", "--lux", "0.001-0.01")
+    assert contents(workspace / "dataset/reference") == references
+    assert run_json(workspace, "verify-kl")["passed"]
 
 
 def test_three_shards_at_once(workspace, expected):
@@ -103,10 +116,10 @@ def test_ctrl_c_stops_cleanly(workspace, expected):
 def test_a_disk_that_fills_stops_cleanly(workspace, expected, monkeypatch):
     write, allowed = worker.write_bytes, iter(range(30))
 
-    def filling(path, data):
+    def filling(path, *data):
         if next(allowed, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, data)
+        return write(path, *data)
 
     monkeypatch.setattr(worker, "write_bytes", filling)
     assert "No space left" in run(workspace, "generate", *MANY, code=1).stderr

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from sied_synth.errors import InputError
 from sied_synth.frames.frame import Frame
 from sied_synth.noise.profile import Profile
 from sied_synth.noise.sensor import sensor_of
+from sied_synth.storage.files import PathArgument
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class LuxEstimate:
     too_dark: bool
 
 
-def light_line(profile: Profile, standards: str | PathLike[str] | None = None) -> Line:
+def light_line(profile: Profile, standards: PathArgument | None = None) -> Line:
     """The line measured on a folder of standards, or else the modelled one."""
     if standards is not None:
         return measured_line(load_standards(Path(standards), profile))

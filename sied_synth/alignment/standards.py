@@ -1,12 +1,16 @@
 """Standards: captures of one chart at known lux, in `standards/<lux>/`."""
 
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from sied_synth.alignment.bands import parse_band
+from sied_synth.compiled import cores
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import need_frames
 from sied_synth.frames.frame import Frame
@@ -17,6 +21,9 @@ from sied_synth.noise.source import Source
 from sied_synth.storage.files import digest_of
 
 _KEPT_PIXELS = 500_000
+_AT_ONCE = 4
+_loading = threading.Lock()
+_kept: dict[str, list["Standard"]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +35,6 @@ class Standard:
     error_e: float
     source: Source
     """Thinned, so that many standards of a large sensor fit in memory."""
-    path: Path
 
     @property
     def frame(self) -> Frame:
@@ -41,9 +47,16 @@ def standards_digest(folder: Path) -> str:
 
 
 def load_standards(folder: Path, profile: Profile) -> list[Standard]:
-    """From the dimmest to the brightest."""
-    standards = [_load(path, folder, profile) for path in need_frames(folder, "standards")]
-    return sorted(standards, key=lambda each: each.electrons)
+    """From the dimmest to the brightest. The last are kept: a run needs them for every scene."""
+    with _loading:
+        key = digest_of(str(folder.resolve()), standards_digest(folder), profile.digest)
+        if key not in _kept:
+            _kept.clear()
+            with ThreadPoolExecutor(min(cores(), _AT_ONCE)) as pool:
+                load = partial(_load, folder=folder, profile=profile)
+                standards = pool.map(load, need_frames(folder, "standards"))
+                _kept[key] = sorted(standards, key=lambda each: each.electrons)
+        return list(_kept[key])
 
 
 def _lux_of(path: Path, folder: Path) -> float:
@@ -71,4 +84,4 @@ def _load(path: Path, folder: Path, profile: Profile) -> Standard:
         )
     name, error = path.relative_to(folder).as_posix(), sensor.expo_error_dn(frame)
     thinned = replace(thinned, frame=replace(thinned.frame, name=name))
-    return Standard(name, lux, source.expo_e, error / sensor.gain_dn_per_e, thinned, path)
+    return Standard(name, lux, source.expo_e, error / sensor.gain_dn_per_e, thinned)

@@ -15,6 +15,9 @@ from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
 
 DOCUMENT, MANIFEST, RECORDS = "dataset.json", "manifest.jsonl", "records"
+# Records hold these words, and the summary knows the two cases by them.
+OUT_OF_REACH = "it is too dim or noisy to reach this band"
+LONG_ONLY = "so the long exposure is its only source"
 
 Layout = Literal["native", "sied"]
 SourceChoice = Literal["auto", "short", "long"]

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
 from contextlib import contextmanager, suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +24,10 @@ from sied_synth.noise.sensor import need_gain
 from sied_synth.progress import track
 from sied_synth.report.page import REPORT
 from sied_synth.storage import locks
-from sied_synth.storage.files import write_text
+from sied_synth.storage.files import PathArgument, write_text
 
 log = logging.getLogger(__name__)
 
-PathArgument = str | PathLike[str]
 Bands = str | Sequence[str | tuple[float, float]]
 
 

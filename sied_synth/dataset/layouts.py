@@ -16,7 +16,7 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import BAYER, shift_cfa, shift_tile, tile_over
 from sied_synth.frames.dng import encode_dng
 from sied_synth.frames.frame import Frame
-from sied_synth.frames.pictures import encode_picture, read_picture
+from sied_synth.frames.pictures import encode_jpeg, encode_png, read_picture
 from sied_synth.frames.read import read_frame
 from sied_synth.noise.profile import Camera
 from sied_synth.storage.files import digest_of, inside
@@ -39,24 +39,25 @@ class Place:
 
 
 def places(document: DatasetDocument, key: str) -> Iterator[Place]:
+    for index in range(document.settings.crops_per_scene):
+        yield from crop_places(document, key, index)
+
+
+def crop_places(document: DatasetDocument, key: str, index: int) -> Iterator[Place]:
     plain = unicodedata.normalize("NFKD", key).encode("ascii", "ignore").decode()
     slug = re.sub(r"[^\w.-]+|^\.+", "_", plain)[:80]
     if slug != key:  # two names may have one slug
         slug += "~" + digest_of(key)[:8]
-    count = document.settings.crops_per_scene
-    for index in range(count):
-        crop, number = f"{slug}_{index}", document.scenes[key].number * count + index + 1
-        for band in document.bands:
-            paths = (
-                f"low/{band.name}/{crop}_{band.name}.dng",
-                f"reference/{crop}.png",
-                f"reference_raw/{crop}.dng",
-            )
-            if document.settings.layout == "sied":
-                root = _camera_folder(document.camera)
-                low = f"{root}/{_band_folder(band)}/{number}.raw"
-                paths = low, f"{root}/gt/{number}.jpg", f"{root}/gt_raw/{number}.raw"
-            yield Place(key, index, band, f"{crop}_{band.name}", *paths)
+    crop = f"{slug}_{index}"
+    number = document.scenes[key].number * document.settings.crops_per_scene + index + 1
+    for band in document.bands:
+        low = f"low/{band.name}/{crop}_{band.name}.dng"
+        paths = low, f"reference/{crop}.png", f"reference_raw/{crop}.dng"
+        if document.settings.layout == "sied":
+            root = _camera_folder(document.camera)
+            low = f"{root}/{_band_folder(band)}/{number}.raw"
+            paths = low, f"{root}/gt/{number}.jpg", f"{root}/gt_raw/{number}.raw"
+        yield Place(key, index, band, f"{crop}_{band.name}", *paths)
 
 
 def _camera_folder(camera: Camera) -> str:
@@ -119,7 +120,8 @@ def black_offset_dn(document: DatasetDocument, black_dn: Array) -> Array:
 
 def encode_raw(
     document: DatasetDocument, frame: Frame, black_dn: Array, flip: Flip, seed: int
-) -> bytes:
+) -> tuple[bytes | memoryview, ...]:
+    """The parts of the file."""
     if document.settings.layout == "native":
         # The reference picture is unrotated, and every tool must show the two alike.
         return encode_dng(replace(frame, orientation=1))
@@ -129,12 +131,12 @@ def encode_raw(
         scaled *= np.float32(scale)  # rounded at random, which keeps the mean of a faint signal
         scaled += np.random.default_rng(seed).random(scaled.shape, np.float32)
     stored = (np.floor(scaled) + SIED_BLACK).clip(0, SIED_WHITE).astype("<u2")
-    return mirrored(stored, flip).tobytes()
+    return (mirrored(stored, flip).tobytes(),)
 
 
 def encode_reference(document: DatasetDocument, picture: Array, flip: Flip) -> bytes:
-    suffix = ".png" if document.settings.layout == "native" else ".jpg"
-    return encode_picture(mirrored(picture, flip), suffix)
+    encode = encode_png if document.settings.layout == "native" else encode_jpeg
+    return encode(mirrored(picture, flip))
 
 
 def mirrored(image: Array, flip: Flip) -> Array:

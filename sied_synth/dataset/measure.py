@@ -15,7 +15,7 @@ from sied_synth.noise.sensor import Sensor
 
 SHOT_SHARES = np.array([0.1, 0.3, 1, 3, 10, 30, 100, 1000])
 """The edges of the signal bins, as shot variance over read variance."""
-_NOISE_PIXELS = 600_000
+_NOISE_PIXELS, _STRIP_ROWS = 600_000, 32
 
 
 class Estimate(NamedTuple):
@@ -50,18 +50,21 @@ def measure(
         y = replace(sensor, analog_black_dn=analog).signal(low.frame)
     else:  # these count the fixed pattern as noise
         y, read = sensor.without_pattern(analog).signal(low.frame), read + sensor.fixed_sigma_dn**2
-    dark, z = low.frame.mosaic - y, reference.sensor.signal(reference.frame)
+    z = reference.signal
     clear = reference.frame.mosaic < reference.sensor.nearest.saturation_dn
     lit = float(np.einsum("ij,ij->i", z, clear).sum(dtype=float)) / z.size
     if not (lit > 0 and level_dn > 0):
         raise InputError("its reference or its claimed level is black.")
     k = level_dn * (1 - sample.saturated_share) / lit  # the claim, in DN for a reference DN
-    top = sensor.nearest.saturation_dn
-    headroom = top - 6 * np.sqrt(read + sensor.gain_dn_per_e * (top - analog.mean()))
-    clear &= dark + np.float32(k) * z < headroom
+    white = sensor.nearest.saturation_dn
+    headroom = white - 6 * np.sqrt(read + sensor.gain_dn_per_e * (white - analog.mean()))
+    for top in range(0, len(z), _STRIP_ROWS):  # which stay in the cache
+        strip = slice(top, top + _STRIP_ROWS)
+        clear[strip] &= low.frame.mosaic[strip] - y[strip] + np.float32(k) * z[strip] < headroom
     rounding: Array | float = ROUNDING_VARIANCE
     if harmonics(read**0.5):
         electrons = z.clip(0) * np.float32(k / sensor.gain_dn_per_e)
+        dark = low.frame.mosaic - y
         bias, rounding = rounding_effect(dark, read**0.5, sensor.gain_dn_per_e, electrons)
         y -= bias
 

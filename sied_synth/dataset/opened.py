@@ -1,6 +1,7 @@
 """A stored dataset, with the profile and standards that it was made with."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,11 @@ class Stored:
     sensor: Sensor
     added_variance: float
     """From the `sied` layout's rescaling."""
+
+    @cached_property
+    def signal(self) -> Array:
+        """Kept, since a crop's bands share their reference."""
+        return self.sensor.signal(self.frame)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from sied_synth.report.page import (
     Section,
     Table,
     data_uri,
+    load_plotting,
     new_plot,
     page,
     plotted,
@@ -43,14 +44,17 @@ def write_report(
     with ThreadPoolExecutor(cores()) as pool:
         crops = {sample.reference: sample for sample in chosen}
         references = {name: pool.submit(_reference, dataset, s) for name, s in crops.items()}
-        views = {sample.id: pool.submit(_views, dataset, sample) for sample in chosen}
+        views = {
+            sample.id: pool.submit(_views, dataset, sample, histograms is None) for sample in chosen
+        }
+        load_plotting()  # while the pictures are made
         for band, samples in by_band.items():
             pictures, counts = [], []
             for sample in (sample for sample in chosen if sample.band == band):
                 with suppress(InputError):  # the verdict names a damaged sample
-                    dark, histogram = views[sample.id].result()
+                    dark, own = views[sample.id].result()
                     pictures += [*dark, references[sample.reference].result()]
-                    counts.append(histogram)
+                    counts += own
             title = f"{band} {document.settings.unit}"
             band_sections.append(Section(f"{title}: {len(samples)} samples", pictures=pictures))
             if counts := histograms[band] if histograms else counts:
@@ -89,8 +93,8 @@ def _reference(dataset: Dataset, sample: Sample) -> Picture:
     return _picture(read_reference(dataset.folder, sample), "Reference")
 
 
-def _views(dataset: Dataset, sample: Sample) -> tuple[list[Picture], Array]:
-    """The sample as shot and amplified, and its histograms."""
+def _views(dataset: Dataset, sample: Sample, count: bool) -> tuple[list[Picture], list[Array]]:
+    """The sample as shot and amplified, and with `count` its histograms."""
     low = dataset.low(sample)
     frame = low.frame.thin(2 * THUMBNAIL_WIDTH**2)
     gain = max(0.1 * frame.white_dn / (sample.electrons * sample.gain_dn_per_e), 1)
@@ -101,7 +105,7 @@ def _views(dataset: Dataset, sample: Sample) -> tuple[list[Picture], Array]:
         (gain, f"Amplified {gain:.0f} times: {sample.electrons:.2g} electrons a pixel"),
     )
     pictures = [_picture(preview(frame, times, THUMBNAIL_WIDTH), text) for times, text in captions]
-    return pictures, dataset.histograms(sample, low)
+    return pictures, [dataset.histograms(sample, low)] if count else []
 
 
 def _histogram(title: str, counts: list[Array]) -> Picture:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.dataset.documents import SourceChoice
+from sied_synth.dataset.documents import LONG_ONLY, SourceChoice
 from sied_synth.dataset.foreign import as_this_camera
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
@@ -115,7 +115,7 @@ def load_shot(
         if fault := check_pair(frame, long, sensor.nearest.saturation_dn):
             if fault.kind == "swapped" or choice == "short":
                 raise Skip(fault.text)
-            notes.append(f"{fault.text}, so the long exposure is its only source")
+            notes.append(f"{fault.text}, {LONG_ONLY}")
             short = None
     for each in (sensor, short.sensor) if short and short.sensor.iso != sensor.iso else (sensor,):
         if not each.served:

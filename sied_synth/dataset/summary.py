@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from sied_synth.dataset.documents import DatasetDocument, Record
+from sied_synth.dataset.documents import LONG_ONLY, OUT_OF_REACH, DatasetDocument, Record
 from sied_synth.dataset.draw import electrons_per_unit, iso_ranges
 from sied_synth.dataset.layouts import Place
 from sied_synth.noise.profile import Profile
@@ -80,7 +80,7 @@ def describe_records(records: list[Record]) -> list[str]:
     for record in records:
         remarks = list(record.notes)
         if record.skipped:
-            band = f" in {record.band}" if "this band" in record.skipped else ""
+            band = f" in {record.band}" if record.skipped.startswith(OUT_OF_REACH) else ""
             remarks.append(f"skipped{band}, because {record.skipped}")
         elif record.sample and record.sample.reach < float(record.band.rpartition("-")[2]):
             remarks.append(f"reaches only part of {record.band} (see `reach` in the manifest)")
@@ -88,7 +88,7 @@ def describe_records(records: list[Record]) -> list[str]:
             scenes[remark][record.scene_key] = None
     lines = []
     for remark, keys in scenes.items():
-        each = remark.startswith("skipped") or remark.endswith("only source")
+        each = remark.startswith("skipped") or remark.endswith(LONG_ONLY)
         shown = list(keys)[: None if each else 5]
         more = f" and {len(keys) - len(shown)} more" if len(keys) > len(shown) else ""
         lines.append(f"{', '.join(shown)}{more}: {remark}.")

@@ -5,7 +5,6 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ from sied_synth.dataset.verdict import BandVerdict, Problem, Status, Verdict, ju
 from sied_synth.errors import InputError
 from sied_synth.progress import track
 from sied_synth.simulation.camera import NAME as SIMULATED
-from sied_synth.storage.files import inside, sha256
+from sied_synth.storage.files import PathArgument, inside, sha256
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +36,9 @@ class _Checked:
 
 
 def verify(
-    dataset: str | PathLike[str] = "dataset",
-    profile: str | PathLike[str] | None = None,
-    standards: str | PathLike[str] | None = None,
+    dataset: PathArgument = "dataset",
+    profile: PathArgument | None = None,
+    standards: PathArgument | None = None,
     max_kl: float | None = None,
 ) -> Verdict:
     """Measure every sample, and put the verdict in the dataset's report."""

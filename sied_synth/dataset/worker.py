@@ -1,8 +1,7 @@
 """The pure function that turns one scene into its samples, wherever it runs."""
 
-import threading
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -12,9 +11,16 @@ from sied_synth.alignment.bands import Band
 from sied_synth.alignment.chart import Chart
 from sied_synth.alignment.eta import Alignment, align
 from sied_synth.alignment.histogram import TILES
-from sied_synth.alignment.standards import Standard, load_standards
+from sied_synth.alignment.standards import load_standards
 from sied_synth.dataset import layouts
-from sied_synth.dataset.documents import DatasetDocument, Record, Sample, record_path
+from sied_synth.dataset.documents import (
+    OUT_OF_REACH,
+    DatasetDocument,
+    Record,
+    Sample,
+    load_record,
+    record_path,
+)
 from sied_synth.dataset.draw import Draw, draw_light
 from sied_synth.dataset.layouts import Flip, Place
 from sied_synth.dataset.sources import Shot, Skip, load_shot
@@ -24,9 +30,10 @@ from sied_synth.frames.scenes import Scene
 from sied_synth.noise.darken import Darkener
 from sied_synth.noise.profile import load_profile
 from sied_synth.noise.source import Source
-from sied_synth.storage.files import digest_of, inside, write_bytes, write_text
+from sied_synth.storage.files import digest_of, inside, sha256, write_bytes, write_text
 
 _DRAWS = 3
+_REFERENCES = ("reference_raw", "reference")
 
 
 @dataclass(frozen=True)
@@ -45,14 +52,6 @@ class Job:
     """Of the scene's files, which the worker fills in."""
 
 
-_opening = threading.Lock()
-
-
-@lru_cache(maxsize=1)
-def _standards(folder: Path, profile: Path, _hashes: str) -> list[Standard]:
-    return load_standards(folder, load_profile(profile))
-
-
 def fingerprint_of(scene: Scene) -> str:
     try:
         return digest_of([frame_fingerprint(path) for path in scene.files])
@@ -68,13 +67,11 @@ def seed_of(document: DatasetDocument, *parts: object) -> int:
 def run_job(job: Job) -> str | None:
     """Write a scene's samples and records. Returns why it couldn't be read, if so."""
     document = job.document
-    with _opening:
-        hashes = digest_of(document.profile, document.standards)
-        standards = _standards(job.standards, job.profile, hashes) if job.standards else []
     # Opened for each scene, so that the pages of the banks that it maps are let go again.
     profile, job = load_profile(job.profile), replace(job, fingerprint=fingerprint_of(job.scene))
     if profile.digest != document.profile.hash:
         raise InputError(f"{job.profile} has changed during the run.")
+    standards = load_standards(job.standards, profile) if job.standards else []
     chart = Chart(profile, standards, document.white_balance, document.settings.noise)
     entry, choice = document.scenes[job.places[0].key], document.settings.source
     try:
@@ -111,19 +108,41 @@ def _run_crop(job: Job, places: list[Place], shot: Shot, chart: Chart) -> None:
     for place in places:
         seed = seed_of(document, place.key, place.crop_index, place.band.name)
         if not (chosen := _choose(document, chart, place, sources, seed)):
-            why = f"it is too dim or noisy to reach this band from {' or '.join(sources)}"
-            _record(job, place, skipped=f"{why} exposure", notes=shot.notes)
+            why = f"{OUT_OF_REACH} from {' or '.join(sources)} exposure"
+            _record(job, place, skipped=why, notes=shot.notes)
             continue
-        if not hashes:
-            crop_seed = seed_of(document, place.key, place.crop_index)
-            raw = layouts.encode_raw(
-                document, shot.reference, shot.sensor.black_dn, flip, crop_seed
-            )
-            hashes["reference_raw"] = write_bytes(inside(job.out, place.reference_raw), raw)
-            picture = layouts.encode_reference(document, shot.picture(), flip)
-            hashes["reference"] = write_bytes(inside(job.out, place.reference), picture)
+        hashes = (
+            hashes or _stored_references(job, place) or _write_references(job, place, shot, flip)
+        )
         sample = _make(job, place, shot, sources, *chosen, seed, box, flip, hashes)
         _record(job, place, sample=sample, notes=shot.notes)
+
+
+def _stored_references(job: Job, place: Place) -> dict[str, str]:
+    """The hashes of a crop's references, if they are still those that another band recorded.
+
+    They are not written again, since another version of a library may encode them otherwise.
+    """
+    for other in layouts.crop_places(job.document, place.key, place.crop_index):
+        record = load_record(job.out, other.id)
+        if record and record.sample and record.fingerprint == job.fingerprint:
+            with suppress(OSError):
+                found = {
+                    name: sha256(inside(job.out, getattr(place, name))) for name in _REFERENCES
+                }
+                if found.items() <= record.sample.sha256.items():
+                    return found
+    return {}
+
+
+def _write_references(job: Job, place: Place, shot: Shot, flip: Flip) -> dict[str, str]:
+    document, seed = job.document, seed_of(job.document, place.key, place.crop_index)
+    raw = layouts.encode_raw(document, shot.reference, shot.sensor.black_dn, flip, seed)
+    picture = layouts.encode_reference(document, shot.picture(), flip)
+    return {
+        "reference_raw": write_bytes(inside(job.out, place.reference_raw), *raw),
+        "reference": write_bytes(inside(job.out, place.reference), picture),
+    }
 
 
 def _choose(
@@ -176,7 +195,7 @@ def _make(
         color_matrix=shot.reference.color_matrix,
     )
     data = layouts.encode_raw(document, low, sensor.black_dn, flip, seed)
-    hashes = hashes | {"low": write_bytes(inside(job.out, place.low), data)}
+    hashes = hashes | {"low": write_bytes(inside(job.out, place.low), *data)}
 
     lux = lux_target = basis = None
     if document.line and document.electrons_per_lux:

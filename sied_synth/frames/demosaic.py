@@ -10,6 +10,7 @@ import numpy as np
 
 from sied_synth.compiled import Array, inline, kernel
 from sied_synth.frames.cfa import MONO, Cfa, colour_index
+from sied_synth.instructions import fma
 
 REACH = 2
 _TAPS = 2 * REACH + 1
@@ -56,29 +57,70 @@ def _within(index: int, length: int, period: int) -> int:
 
 @kernel
 def _filter(mosaic: Array, weights: Array, top: int, planes: Array) -> None:
-    height, width = mosaic.shape
     period = len(weights)
-    tiles = -(-width // period)
-    # The last five rows, each split so that the pixels one tap sees are contiguous.
-    split = np.empty((_TAPS, period + 2 * REACH, tiles), np.float32)
-    total = np.empty(tiles, np.float32)
+    tiles = -(-mosaic.shape[1] // period)
+    # The last five rows, each split by phase, so that the pixels one tap sees are contiguous.
+    split = np.empty((_TAPS, period, tiles + 2 * REACH), np.float32)
+    padded, totals = np.empty(split[0].size, np.float32), np.empty((period, tiles), np.float32)
+    _filter_rows(mosaic, weights, top, planes, split, padded, totals)
+
+
+@inline
+def _filter_rows(
+    mosaic: Array,
+    weights: Array,
+    top: int,
+    planes: Array,
+    split: Array,
+    padded: Array,
+    totals: Array,
+) -> None:
+    period = len(weights)
     for y in range(top - 2 * REACH, top + planes.shape[1]):
-        row, newest = mosaic[_within(y + REACH, height, period)], split[(y + 2 * REACH) % _TAPS]
-        for phase in range(period + 2 * REACH):
-            for tile in range(tiles):
-                newest[phase, tile] = row[_within(tile * period + phase - REACH, width, period)]
-        if y < top:
-            continue
-        for phase in range(period):
-            for colour in range(3):
-                total[:] = 0
+        row = mosaic[_within(y + REACH, len(mosaic), period)]
+        _split(row, padded, split[(y + 2 * REACH) % _TAPS])
+        for colour in range(3 if y >= top else 0):
+            for phase in range(period):
+                totals[phase] = 0
                 for dy in range(_TAPS):
-                    taps = split[(y + dy) % _TAPS]
-                    w0, w1, w2, w3, w4 = weights[y % period, phase, colour, dy]
-                    a, b, c = taps[phase], taps[phase + 1], taps[phase + 2]
-                    d, e = taps[phase + 3], taps[phase + 4]
-                    for i in range(tiles):
-                        total[i] += w0 * a[i] + w1 * b[i] + w2 * c[i] + w3 * d[i] + w4 * e[i]
-                out = planes[colour, y - top, phase::period]
-                for i in range(len(out)):
-                    out[i] = total[i]
+                    taps = weights[y % period, phase, colour, dy]
+                    _add_taps(split[(y + dy) % _TAPS], phase, taps, totals[phase])
+            _interleave(totals, planes[colour, y - top])
+
+
+@inline
+def _split(row: Array, padded: Array, phases: Array) -> None:
+    period, inner = len(phases), padded[REACH:]
+    for x in range(len(row)):
+        inner[x] = row[x]
+    for x in range(REACH):
+        padded[x] = row[_within(x - REACH, len(row), period)]
+    for x in range(len(row), len(inner)):
+        inner[x] = row[_within(x, len(row), period)]
+    for phase in range(period):
+        out, values = phases[phase], padded[phase::period]
+        for i in range(len(out)):
+            out[i] = values[i]
+
+
+@inline
+def _add_taps(phases: Array, phase: int, taps: Array, total: Array) -> None:
+    period, (w0, w1, w2, w3, w4) = len(phases), taps
+    if not (w0 or w1 or w2 or w3 or w4):  # as for a pixel's own colour
+        return
+    a = phases[phase]
+    b = phases[(phase + 1) % period, (phase + 1) // period :]
+    c = phases[(phase + 2) % period, (phase + 2) // period :]
+    d = phases[(phase + 3) % period, (phase + 3) // period :]
+    e = phases[(phase + 4) % period, (phase + 4) // period :]
+    for i in range(len(total)):
+        left, right = fma(w0, a[i], fma(w1, b[i], total[i])), fma(w3, d[i], w4 * e[i])
+        total[i] = fma(w2, c[i], left) + right
+
+
+@inline
+def _interleave(phases: Array, row: Array) -> None:
+    for phase in range(len(phases)):
+        out, values = row[phase :: len(phases)], phases[phase]
+        for i in range(len(out)):
+            out[i] = values[i]

@@ -4,7 +4,6 @@ import io
 import struct
 from collections.abc import Iterable
 from fractions import Fraction
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import tifffile
 from sied_synth.frames.cfa import MONO, colour_index
 from sied_synth.frames.colour import XYZ_FROM_SRGB, camera_from_srgb
 from sied_synth.frames.frame import Frame
-from sied_synth.storage.files import write_bytes
+from sied_synth.storage.files import PathArgument, write_bytes
 
 _BYTE, _ASCII, _SHORT, _LONG, _RATIONAL, _SRATIONAL = 1, 2, 3, 4, 5, 10
 _EXIF_POINTER = 34665
@@ -22,12 +21,12 @@ _PLACEHOLDER = _EXIF_POINTER - 1  # tifffile drops the real tag; this one sorts 
 _D65, _CFA, _LINEAR_RAW = 21, 32803, 34892
 
 
-def write_dng(frame: Frame, path: str | PathLike[str]) -> None:
-    write_bytes(Path(path), encode_dng(frame))
+def write_dng(frame: Frame, path: PathArgument) -> None:
+    write_bytes(Path(path), *encode_dng(frame))
 
 
-def encode_dng(frame: Frame) -> bytes:
-    """The file's bytes.
+def encode_dng(frame: Frame) -> tuple[bytes, memoryview]:
+    """The file's tags, and its pixels, which follow them.
 
     Black is written as the nearest whole number, as cameras do: LibRaw truncates fractions,
     and would read 511.98 as 511.
@@ -54,10 +53,13 @@ def encode_dng(frame: Frame) -> bytes:
     place = None
     if frame.size != frame.sensor_size:
         place = "sied-synth crop at {},{} of {}x{}".format(*frame.origin, *frame.sensor_size)
-    file = io.BytesIO()
+    file, pixels = (
+        io.BytesIO(),
+        np.ascontiguousarray(frame.mosaic, frame.mosaic.dtype.newbyteorder("<")),
+    )
     tifffile.imwrite(
         file,
-        frame.mosaic,
+        pixels[:1],  # all the rows would be copied twice
         byteorder="<",
         photometric="cfa",
         description=place,
@@ -67,8 +69,18 @@ def encode_dng(frame: Frame) -> bytes:
     )
     if frame.cfa == MONO:  # tifffile takes LinearRaw to mean three planes
         _replace_entry(file, (262, _SHORT, 1, _CFA), (262, _SHORT, 1, _LINEAR_RAW))
+    first_row = file.seek(-pixels[0].nbytes, io.SEEK_END)
+    file.truncate()
     _append_exif(file, frame)
-    return file.getvalue()
+    file.write(bytes(-file.seek(0, io.SEEK_END) % 16))
+    for tag, old, new in (
+        (257, 1, len(pixels)),  # ImageLength
+        (273, first_row, len(file.getvalue())),  # StripOffsets
+        (278, 1, len(pixels)),  # RowsPerStrip
+        (279, pixels[0].nbytes, pixels.nbytes),  # StripByteCounts
+    ):
+        _replace_entry(file, (tag, _LONG, 1, old), (tag, _LONG, 1, new))
+    return file.getvalue(), pixels.data
 
 
 def _colour_tags(frame: Frame) -> list[tuple[int, int, int, Any]]:

@@ -6,12 +6,13 @@ Nothing in it depends on the picture: there is no auto-exposure, tone curve or d
 from collections.abc import Iterator
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import MONO, Cfa, colour_index, tile_over, whole_tiles
 from sied_synth.frames.colour import as_balance, matrix_or_identity, srgb_from_linear
-from sied_synth.frames.demosaic import demosaic
+from sied_synth.frames.demosaic import REACH, demosaic
 from sied_synth.frames.frame import Frame, Triple
 
 _STRIP_ROWS = 96
@@ -42,10 +43,12 @@ def preview(frame: Frame, gain: float = 1.0, width: int = 480) -> Array:
 
 def camera_rgb_strips(frame: Frame, gain: float = 1.0) -> Iterator[tuple[slice, Array]]:
     """White-balanced camera RGB with white at 1, as rows and their (3, rows, W) values."""
-    balanced = balanced_mosaic(frame, gain)
-    for top in range(0, len(balanced), _STRIP_ROWS):
-        bottom = min(top + _STRIP_ROWS, len(balanced))
-        yield slice(top, bottom), demosaic(balanced, frame.cfa, top, bottom)
+    (width, height), margin = frame.size, max(REACH, frame.period)
+    for top in range(0, height, _STRIP_ROWS):
+        bottom, first = min(top + _STRIP_ROWS, height), max(top - margin, 0)
+        strip = frame.crop(0, first, width, min(bottom + margin, height) - first)
+        balanced = balanced_mosaic(strip, gain)
+        yield slice(top, bottom), demosaic(balanced, strip.cfa, top - first, bottom - first)
 
 
 def grey_world(frames: list[Frame]) -> Triple | None:
@@ -80,14 +83,19 @@ def balanced_mosaic(frame: Frame, gain: float) -> Array:
     balance = np.array(frame.white_balance or (1.0, 1.0, 1.0))[colour_index(frame.cfa)]
     scale = gain * balance / (frame.white_dn - black.mean())
     shape = frame.period, frame.size[0]
-    out = np.empty(frame.mosaic.shape, np.float32)
-    for phase, (low, factor) in enumerate(
-        zip(tile_over(black, shape), tile_over(scale, shape), strict=True)
-    ):
-        rows = out[phase :: frame.period]
-        np.subtract(frame.mosaic[phase :: frame.period], low.astype(np.float32), out=rows)
-        rows *= factor.astype(np.float32)
-    return np.minimum(out, 1, out=out)
+    out = frame.mosaic.astype(np.float32, order="C")
+    _balance(
+        out, *(tile_over(tile, shape).astype(np.float32, order="C") for tile in (black, scale))
+    )
+    return out
+
+
+@kernel
+def _balance(mosaic: Array, black: Array, scale: Array) -> None:
+    for y in range(len(mosaic)):
+        row, low, factor = mosaic[y], black[y % len(black)], scale[y % len(black)]
+        for x in range(len(row)):
+            row[x] = min((row[x] - low[x]) * factor[x], np.float32(1))
 
 
 def bin_colours(mosaic: Array, cfa: Cfa, tiles: int) -> Array:
@@ -102,7 +110,11 @@ def bin_colours(mosaic: Array, cfa: Cfa, tiles: int) -> Array:
     if tiles == 1:
         return planes
     tiles = min(tiles, *planes.shape[1:])
-    return np.stack([whole_tiles(plane, tiles).mean(axis=1).mean(axis=2) for plane in planes])
+    height, width = (side // tiles for side in planes.shape[1:])
+    whole = planes[:, : height * tiles, : width * tiles]
+    return np.stack(
+        [cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) for each in whole]
+    )
 
 
 @kernel

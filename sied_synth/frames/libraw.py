@@ -2,7 +2,9 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import exifread
@@ -13,6 +15,7 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
 from sied_synth.frames.colour import XYZ_FROM_SRGB, as_balance, as_matrix
 from sied_synth.frames.frame import Matrix, check_size
+from sied_synth.frames.plain_dng import FIRST_ROWS, as_plain_dng
 
 # exifread warns of each container that it doesn't know, and LibRaw serves those.
 logging.getLogger("exifread").setLevel(logging.CRITICAL)
@@ -24,12 +27,7 @@ _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
 def read_libraw(path: Path) -> dict[str, Any]:
     """The Frame fields that a RAW file states."""
     try:
-        with path.open("rb") as file, rawpy.RawPy() as raw:
-            raw.open_buffer(file)
-            check_size(raw.sizes.raw_width, raw.sizes.raw_height, path)
-            raw.unpack()
-            fields = _pixels(raw, path)
-            other = raw.other
+        fields, other = _unpack_plain(path) or _unpack_whole(path)
     except rawpy.LibRawFileUnsupportedError as error:
         raise InputError(
             f"{path} is unsupported: LibRaw can't open it. It is damaged, or its format or "
@@ -52,6 +50,41 @@ def read_libraw(path: Path) -> dict[str, Any]:
         x, y, width, height = map(int, place.groups())
         fields |= {"origin": (x, y), "cropped_from": (width, height)}
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def _unpack(raw: rawpy.RawPy, path: Path) -> tuple[dict[str, Any], Any]:
+    check_size(raw.sizes.raw_width, raw.sizes.raw_height, path)
+    raw.unpack()
+    return _pixels(raw, path), raw.other
+
+
+def _unpack_whole(path: Path) -> tuple[dict[str, Any], Any]:
+    with path.open("rb") as file, rawpy.RawPy() as raw:
+        raw.open_buffer(file)
+        return _unpack(raw, path)
+
+
+def _unpack_plain(path: Path) -> tuple[dict[str, Any], Any] | None:
+    """LibRaw's reading of the first rows, with all the pixels, if it sees the same as we do."""
+    if not (path.suffix.lower() == ".dng" and (plain := as_plain_dng(path))):
+        return None
+    check_size(plain.shape[1], plain.shape[0], path)
+    with (
+        suppress(rawpy.LibRawError, InputError, OSError, UnicodeError),  # the whole file will tell
+        TemporaryDirectory(prefix="sied-") as folder,
+        Path(folder, "rows.dng").open("wb") as copy,
+        rawpy.RawPy() as raw,
+    ):
+        plain.copy_all_but_later_rows(copy)
+        raw.open_file(copy.name)
+        if (raw.sizes.height, raw.sizes.width) != plain.shape:
+            return None
+        plain.shorten(copy)
+        raw.open_file(copy.name)
+        (fields, other), mosaic = _unpack(raw, path), plain.mosaic()
+        if np.array_equal(fields["mosaic"], mosaic[:FIRST_ROWS]):
+            return fields | {"mosaic": mosaic}, other
+    return None
 
 
 def _pixels(raw: rawpy.RawPy, path: Path) -> dict[str, Any]:

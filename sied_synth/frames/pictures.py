@@ -1,15 +1,18 @@
 """Reading and encoding 8-bit sRGB pictures."""
 
+import struct
 from pathlib import Path
 
 import cv2
 import numpy as np
+from isal import isal_zlib
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 
 THUMBNAIL_WIDTH = 420
 PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp"})
+_RGB = _LESS_THE_ROW_ABOVE = 2  # PNG's colour type and filter
 
 
 def read_picture(path: Path) -> Array:
@@ -23,12 +26,30 @@ def read_picture(path: Path) -> Array:
     return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
 
 
-def encode_picture(picture: Array, suffix: str = ".png", quality: int = 100) -> bytes:
-    options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
-    return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+def encode_png(picture: Array) -> bytes:
+    """From (H, W, 3) uint8. ISA-L deflates four times as fast as OpenCV, into 7% more bytes."""
+    rows = picture.reshape(len(picture), -1)
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _LESS_THE_ROW_ABOVE, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = struct.pack(">IIBBBBB", picture.shape[1], len(picture), 8, _RGB, 0, 0, 0)
+    parts = [b"\x89PNG\r\n\x1a\n"]
+    for kind, data in (
+        (b"IHDR", header),
+        (b"IDAT", isal_zlib.compress(filtered.data)),
+        (b"IEND", b""),
+    ):
+        check = isal_zlib.crc32(data, isal_zlib.crc32(kind))
+        parts += len(data).to_bytes(4), kind, data, check.to_bytes(4)
+    return b"".join(parts)
+
+
+def encode_jpeg(picture: Array, quality: int = 100) -> bytes:
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality]
+    return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
 def thumbnail(picture: Array) -> bytes:
     """A JPEG for a report."""
     size = THUMBNAIL_WIDTH, max(1, THUMBNAIL_WIDTH * len(picture) // picture.shape[1])
-    return encode_picture(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), ".jpg", 85)
+    return encode_jpeg(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), 85)

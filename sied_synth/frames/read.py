@@ -1,6 +1,5 @@
 """Reading any frame: the file's own tags, completed and overridden by its folders."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from sied_synth.frames.colour import as_balance
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.libraw import read_libraw
 from sied_synth.frames.sidecar import SensorToml, Sidecar, sidecar_of
-from sied_synth.storage.files import digest_of, fingerprint
+from sied_synth.storage.files import PathArgument, digest_of, fingerprint
 
 _CAMERA_FORMATS = (
     "3fr arw cr2 cr3 crw dcr dng erf fff iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 "
@@ -24,7 +23,7 @@ DUMP_SUFFIXES = frozenset({".raw", ".bin"})
 FRAME_SUFFIXES = CAMERA_SUFFIXES | DUMP_SUFFIXES | arrays.READERS.keys()
 
 
-def read_frame(path: str | PathLike[str]) -> Frame:
+def read_frame(path: PathArgument) -> Frame:
     """Read one frame. Raises InputError, which names the file, for anything unreadable."""
     path = Path(path)
     sidecar = sidecar_of(path)

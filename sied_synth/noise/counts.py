@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32, int32, uint32
 
 from sied_synth.compiled import Array, inline
-from sied_synth.noise.instructions import fma, reinterpret
+from sied_synth.instructions import fma, reinterpret
 from sied_synth.noise.lanes import (
     BLOCK,
     HALF,
@@ -67,7 +67,7 @@ def draw_counts(mean: Array, p: Lane, log_q: float, bits: Array, count: Array, w
             first = smaller(first, at if high else int32(BLOCK))
             last = larger(last, at if high else int32(0))
         _by_summing(low, limit, p, log_q, bits, count, work)
-        start, stop = first // 16 * 16, last // 16 * 16 + 16  # whole vectors around the high lanes
+        start, stop = int(first) // 16 * 16, int(last) // 16 * 16 + 16  # whole vectors
     _by_expansion(mean[start:stop], p, limit, bits[start:stop], count[start:stop], work[0])
 
 

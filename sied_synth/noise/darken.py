@@ -7,7 +7,6 @@ from typing import get_args
 
 import numpy as np
 from numpy import float32
-from scipy.special import beta
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
@@ -206,4 +205,5 @@ def _nonzero(shape: float) -> float:
 def tukey_sigma(shape: float) -> float:
     """The standard deviation of Tukey's lambda distribution at unit scale."""
     shape = _nonzero(shape)
-    return math.sqrt(2 / shape**2 * (1 / (1 + 2 * shape) - beta(shape + 1, shape + 1)))
+    beta = math.gamma(shape + 1) ** 2 / math.gamma(2 * shape + 2)
+    return math.sqrt(2 / shape**2 * (1 / (1 + 2 * shape) - beta))

@@ -10,8 +10,8 @@ import numpy as np
 from numpy import float32, int32
 
 from sied_synth.compiled import Array, inline, kernel
+from sied_synth.instructions import fma, from_half, prefetch
 from sied_synth.noise.counts import draw_counts, log_none_per_mean
-from sied_synth.noise.instructions import fma, from_half, prefetch
 from sied_synth.noise.lanes import (
     BLOCK,
     HALF,

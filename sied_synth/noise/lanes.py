@@ -1,20 +1,21 @@
 """Branch-free float32 maths that LLVM vectorises, which libm's calls would prevent."""
 
+import math
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy import float32, int32, uint32, uint64
-from scipy.special import exprel, ndtri
 
 from sied_synth.compiled import Array, inline
-from sied_synth.noise.instructions import fma, mix, reinterpret
+from sied_synth.instructions import fma, mix, reinterpret
 
 Lane = Any  # a NumPy scalar, as numba sees it
 
 BLOCK = 256
 ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
-_LN2 = np.log(2)
+_LN2 = math.log(2)
 _GOLDEN = 0x9E3779B1
 _STEPS = (np.arange(BLOCK, dtype=np.int64) * _GOLDEN).astype(np.int32)
 
@@ -67,17 +68,20 @@ def polynomial(x: Lane, coefficients: Any) -> Lane:
     return total
 
 
-def _fit(function: Callable[[Array], Array], degree: int, *domain: float) -> tuple[float32, ...]:
+def _fit(function: Callable[[float], float], degree: int, *domain: float) -> tuple[float32, ...]:
     """A near-minimax polynomial's coefficients, highest power first."""
-    series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
+    series = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, domain)
     powers = series.convert(kind=np.polynomial.Polynomial).coef[::-1]
     return tuple(float32(f"{value:.8g}") for value in powers)
 
 
-_EXP2 = _fit(lambda x: _LN2 * exprel(x * _LN2), 4, -0.5, 0.5)  # (2**x - 1) / x
+# (2**x - 1) / x, as its series, which has no pole
+_EXP2 = _fit(
+    lambda x: sum(_LN2**k * x ** (k - 1) / math.factorial(k) for k in range(1, 16)), 4, -0.5, 0.5
+)
 _SHIFT = float32(1.5 * 2**23)
 _ATANH = tuple(float32(2 / odd) for odd in (9, 7, 5, 3, 1))
-_NORMAL = _fit(lambda t: -ndtri(np.exp(-((t + 4) ** 2) / 2)), 12, -2.83, 2.8)
+_NORMAL = _fit(lambda t: -NormalDist().inv_cdf(math.exp(-((t + 4) ** 2) / 2)), 12, -2.83, 2.8)
 _NORMAL_EVEN, _NORMAL_ODD = _NORMAL[::2], _NORMAL[1::2]  # two short chains overlap; one would stall
 
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.frame import MAX_SIDE
-from sied_synth.noise.instructions import fma, from_half, reinterpret
+from sied_synth.instructions import fma, from_half, reinterpret
 
 
 class Plane(NamedTuple):

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,7 +15,7 @@ from sied_synth.frames.cfa import Cfa, parse_cfa
 from sied_synth.frames.frame import Frame, Matrix, Triple, describe_sensor
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
-from sied_synth.storage.files import digest_of
+from sied_synth.storage.files import PathArgument, digest_of
 
 DOCUMENT = "profile.json"
 
@@ -172,6 +171,11 @@ class Profile:
                 f"{frame.name} is from another camera ({frame.sensor}) than the profile's "
                 f"({self.camera.sensor}). {remedy}"
             )
+        (x, y), (width, height) = frame.origin, frame.size
+        if min(x, y) < 0 or x + width > self.camera.width or y + height > self.camera.height:
+            raise InputError(
+                f"{frame.name} is {width}x{height} at ({x}, {y}), which is outside its sensor."
+            )
 
     def __reduce__(self) -> tuple[object, ...]:
         """Reopen the banks in another process, and don't copy them there."""
@@ -180,7 +184,7 @@ class Profile:
         return load_profile, (self.path.absolute(),)
 
 
-def load_profile(path: str | PathLike[str] = "profile") -> Profile:
+def load_profile(path: PathArgument = "profile") -> Profile:
     """Open a profile's folder. The banks are memory-mapped."""
     folder = Path(path).parent if Path(path).name == DOCUMENT else Path(path)
     if not (folder / DOCUMENT).is_file():

@@ -63,11 +63,16 @@ def data_uri(data: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
+def load_plotting() -> type["Figure"]:
+    """It takes half a second, which only a report should cost."""
+    from matplotlib.figure import Figure
+
+    return Figure
+
+
 def new_plot(rows: Sequence[int] = (1,), width: float = 4.4) -> tuple["Figure", Any]:
     """A figure with axes above one another, their heights in the ratio of `rows`."""
-    from matplotlib.figure import Figure  # half a second, which only a report should cost
-
-    figure = Figure(figsize=(width, 3.1))
+    figure = load_plotting()(figsize=(width, 3.1))
     figure.subplots_adjust(left=0.75 / width, right=0.97, bottom=0.16, top=0.95, hspace=0.1)
     axes = figure.subplots(len(rows), sharex=True, height_ratios=rows)
     for each in figure.axes:

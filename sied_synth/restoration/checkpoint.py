@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,7 +18,7 @@ from sied_synth.restoration.networks import Network, build
 from sied_synth.restoration.settings import Settings
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
-from sied_synth.storage.files import write_bytes
+from sied_synth.storage.files import PathArgument, write_bytes
 
 MODEL, STATE, SENSOR = "model.safetensors", "state.safetensors", "sensor.safetensors"
 M = TypeVar("M", bound=Model)
@@ -85,7 +84,7 @@ class Checkpoint:
     profile: Profile | None
 
 
-def load_checkpoint(path: str | PathLike[str] = "run", device: str | None = None) -> Checkpoint:
+def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Checkpoint:
     """The averaged weights of a run, on `device`, or on a GPU where there is one."""
     folder = Path(path).parent if Path(path).name == MODEL else Path(path)
     weights, run = load(folder / MODEL, Run)

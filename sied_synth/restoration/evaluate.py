@@ -1,7 +1,6 @@
 """Scoring a checkpoint, or another method's pictures, on the test split."""
 
 import logging
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +19,10 @@ from sied_synth.restoration.checkpoint import load_checkpoint, pick_device
 from sied_synth.restoration.pairs import Pair, Pairs, mean_level, open_pairs
 from sied_synth.restoration.restore import restore_mosaic
 from sied_synth.storage.documents import Model
+from sied_synth.storage.files import PathArgument
 
 log = logging.getLogger(__name__)
 
-PathArgument = str | PathLike[str]
 _USUAL_LEVEL = 0.11  # where there are no training references to take it from
 _SHOWN = 3
 

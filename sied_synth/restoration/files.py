@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from os import PathLike
 from os.path import commonpath
 from pathlib import Path
 
@@ -15,14 +14,14 @@ from sied_synth.errors import InputError
 from sied_synth.frames.discover import frames_in
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import upright
-from sied_synth.frames.pictures import encode_picture
+from sied_synth.frames.pictures import encode_png
 from sied_synth.frames.read import read_frame
 from sied_synth.noise.profile import Profile
 from sied_synth.progress import track
 from sied_synth.restoration.checkpoint import Checkpoint
 from sied_synth.restoration.pairs import Pair, open_pairs, taken
 from sied_synth.restoration.restore import restore_mosaic
-from sied_synth.storage.files import write_bytes
+from sied_synth.storage.files import PathArgument, write_bytes
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +41,9 @@ def restore(frame: Frame, model: Checkpoint, profile: Profile | None = None) -> 
 
 
 def restore_files(
-    paths: Iterable[str | PathLike[str]],
+    paths: Iterable[PathArgument],
     model: Checkpoint,
-    out: str | PathLike[str] = "restored",
+    out: PathArgument = "restored",
     profile: Profile | None = None,
     overwrite: bool = False,
 ) -> dict[Path, Path | InputError]:
@@ -67,7 +66,7 @@ def restore_files(
             picture = (
                 _restore_stored(pair, model) if pair else restore(read_frame(path), model, profile)
             )
-            data = encode_picture(picture)
+            data = encode_png(picture)
             if target.exists() and not overwrite and target.read_bytes() != data:
                 raise InputError(f"{target} holds another picture. Pass --overwrite to replace it.")
             write_bytes(target, data)

@@ -1,6 +1,5 @@
 """A torch Dataset with fresh noise, for users' own training loops."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from sied_synth.noise.profile import load_profile
 from sied_synth.restoration.crops import Crops
 from sied_synth.restoration.light import signal_of
 from sied_synth.restoration.pairs import open_pairs
+from sied_synth.storage.files import PathArgument
 
 
 class FreshNoise(Dataset[dict[str, Any]]):
@@ -26,13 +26,13 @@ class FreshNoise(Dataset[dict[str, Any]]):
 
     def __init__(
         self,
-        dataset: str | PathLike[str] = "dataset",
+        dataset: PathArgument = "dataset",
         split: Split = "train",
         crop: int = 512,
         length: int = 10_000,
         seed: int = 0,
         band: str | None = None,
-        profile: str | PathLike[str] | None = None,
+        profile: PathArgument | None = None,
     ) -> None:
         pairs = open_pairs(Path(dataset), load_profile(profile) if profile else None, own=True)
         pairs = pairs.in_band(band).only(lambda pair: pair.split == split)

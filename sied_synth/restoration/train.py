@@ -3,7 +3,6 @@
 import logging
 import shutil
 from contextlib import nullcontext
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +21,10 @@ from sied_synth.restoration.pairs import Pairs, mean_level, open_pairs
 from sied_synth.restoration.settings import Architecture, Settings, load_settings
 from sied_synth.restoration.trainer import COLLAPSED, Trainer
 from sied_synth.storage import locks
-from sied_synth.storage.files import PARTIAL, digest_of, sha256
+from sied_synth.storage.files import PARTIAL, PathArgument, digest_of, sha256
 
 log = logging.getLogger(__name__)
 
-PathArgument = str | PathLike[str]
 _SCRATCH = ".crops"
 
 
@@ -106,6 +104,37 @@ def _training_pairs(pairs: Pairs) -> Pairs:
     return chosen
 
 
+def _stored_run(out: Path, recipe: Recipe) -> tuple[dict[str, torch.Tensor], Run | None]:
+    """The run that `out` holds, with the state to resume it from if it is unfinished."""
+    if (out / STATE).exists():
+        state, run = checkpoint.load(out / STATE, Run)
+    elif (out / MODEL).exists():
+        state, run = {}, checkpoint.load(out / MODEL, Run)[1]
+    else:
+        return {}, None
+    if run.recipe != recipe:
+        changed = (name for name, value in recipe if getattr(run.recipe, name) != value)
+        raise InputError(
+            f"{out} holds a run with other {', '.join(changed)}. Pass --overwrite to replace it, "
+            "or give it as --init with another --out."
+        )
+    return state, run
+
+
+def _new_run(pairs: Pairs, recipe: Recipe, parent: Run | None) -> Run:
+    frame, _ = pairs.pairs[0].normal()
+    seen = {pair.crop for pair in pairs.pairs} | set(parent.trained_on if parent else [])
+    return Run(
+        recipe=recipe,
+        sensor=frame.sensor,
+        period=frame.period,
+        has_profile=bool(pairs.profile),
+        white_balance=frame.white_balance,
+        mean_level=mean_level(pairs),
+        trained_on=sorted(seen),
+    )
+
+
 def _train(
     accelerator: Accelerator,
     pairs: Pairs,
@@ -114,40 +143,13 @@ def _train(
     init: PathArgument | None,
     overwrite: bool,
 ) -> Run:
-    state: dict[str, torch.Tensor] = {}
-    run = None
-    if (out / STATE).exists() and not overwrite:
-        state, run = checkpoint.load(out / STATE, Run)
-    elif (out / MODEL).exists() and not overwrite:
-        run = checkpoint.load(out / MODEL, Run)[1]
-    if run and run.recipe != recipe:
-        changed = [
-            name
-            for name in Recipe.model_fields
-            if getattr(run.recipe, name) != getattr(recipe, name)
-        ]
-        raise InputError(
-            f"{out} holds a run with other {', '.join(changed)}. Pass --overwrite to replace it, "
-            "or give it as --init with another --out."
-        )
+    state, run = ({}, None) if overwrite else _stored_run(out, recipe)
     if run and run.progress >= 1:
         log.info("%s is finished: nothing to do.", out)
         return run
-
     weights, parent = checkpoint.load(Path(init) / MODEL, Run) if init else ({}, None)
     if not (run and state):
-        frame, _ = pairs.pairs[0].normal()
-        run = Run(
-            recipe=recipe,
-            sensor=frame.sensor,
-            period=frame.period,
-            has_profile=bool(pairs.profile),
-            white_balance=frame.white_balance,
-            mean_level=mean_level(pairs),
-            trained_on=sorted(
-                {pair.crop for pair in pairs.pairs} | set(parent.trained_on if parent else [])
-            ),
-        )
+        run = _new_run(pairs, recipe, parent)
     torch.manual_seed(recipe.seed)
     network = build(recipe.settings, run.period)
     if init:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.resources import files
 from itertools import product
-from os import PathLike
 from pathlib import Path
 
 import cv2
@@ -21,7 +20,7 @@ from sied_synth.frames.frame import Frame
 from sied_synth.frames.pictures import PICTURE_SUFFIXES, read_picture
 from sied_synth.progress import track
 from sied_synth.simulation.camera import SimulatedCamera
-from sied_synth.storage.files import digest_of, fingerprint, inside, write_text
+from sied_synth.storage.files import PathArgument, digest_of, fingerprint, inside, write_text
 
 Shot = Callable[[np.random.Generator], Frame]
 
@@ -46,8 +45,8 @@ def bundled_photos() -> list[Path]:
 
 
 def simulate(
-    out: str | PathLike[str],
-    photos: str | PathLike[str] | None = None,
+    out: PathArgument,
+    photos: PathArgument | None = None,
     camera: SimulatedCamera | None = None,
     isos: tuple[int, ...] = ISOS,
     darks: int = 8,

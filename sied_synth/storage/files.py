@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from sied_synth.errors import InputError
 
+PathArgument = str | os.PathLike[str]
 PARTIAL = ".sied-partial"
 _CHUNK, _CHUNKS = 1 << 14, 32
 
@@ -27,11 +28,14 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, data: bytes) -> str:
+def write_bytes(path: Path, *parts: bytes | memoryview) -> str:
     """Write atomically, and return the SHA-256."""
+    digest = hashlib.sha256()
     with atomic(path) as file:
-        file.write(data)
-    return hashlib.sha256(data).hexdigest()
+        for part in parts:
+            file.write(part)
+            digest.update(part)
+    return digest.hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:
