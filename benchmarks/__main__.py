@@ -1,6 +1,6 @@
-"""python -m benchmarks [noise] [calibration] [generation] [restoration] [accuracy]
+"""python -m benchmarks [noise] [calibration] [generation] [restoration] [everything] [accuracy]
 
-Inputs are simulated, in a temporary folder that needs about 6 GB. Memory is read as Linux gives it.
+Inputs are simulated, in a temporary folder that needs about 10 GB.
 """
 
 import sys
@@ -8,7 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-for name in sys.argv[1:] or ("noise", "calibration", "generation", "restoration", "accuracy"):
+ALL = ("noise", "calibration", "generation", "restoration", "everything", "accuracy")
+
+for name in sys.argv[1:] or ALL:
     print(f"\n## {name}")
     with TemporaryDirectory(prefix="sied-benchmark-") as folder:
         import_module(f"benchmarks.{name}").run(Path(folder))

@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from benchmarks.common import MP24, cost_of, shoot
+from benchmarks.common import cost_of, print_head, print_row
+from benchmarks.inputs import MP24, shoot
 
 _READ = """
 import glob, sied_synth as ss
@@ -16,7 +17,7 @@ _CALIBRATE = "import sied_synth as ss; ss.calibrate('some', overwrite=True)"
 
 def run(folder: Path) -> None:
     shoot(folder, MP24, (100,), 80, 0)
-    print("| Darks | CPU s a dark beyond decoding | Over decoding | Peak GB | Profile MB |")
+    print_head("Darks", "CPU s a dark beyond decoding", "Over decoding", "Peak GB", "Profile MB")
     for count in (8, 80):
         shutil.rmtree(folder / "some", ignore_errors=True)
         (folder / "some").mkdir()
@@ -25,4 +26,4 @@ def run(folder: Path) -> None:
         reading, whole = cost_of(folder, _READ), cost_of(folder, _CALIBRATE)
         size = sum(path.stat().st_size for path in (folder / "profile").iterdir()) / 1e6
         beyond, ratio = (whole.cpu_s - reading.cpu_s) / count, whole.cpu_s / reading.cpu_s
-        print(f"| {count} | {beyond:.2f} | {ratio:.1f} | {whole.peak_gb:.2f} | {size:.0f} |")
+        print_row(count, f"{beyond:.2f}", f"{ratio:.1f}", f"{whole.peak_gb:.2f}", f"{size:.0f}")

@@ -1,32 +1,25 @@
 """`generate` and `verify-kl` on 24 MP pairs: against a plain script, and as the scenes multiply."""
 
+import os
 import shutil
-import time
+from functools import partial
 from pathlib import Path
 
-import cv2
-import numpy as np
-import rawpy
+from benchmarks import baselines
+from benchmarks.common import Cost, command, cost_of_call, print_head, print_row
+from benchmarks.inputs import MP24, compress, shoot
 
-from benchmarks.common import MP24, command, numpy_darken, shoot
-
-
-def plain_script(folder: Path) -> None:
-    """One process and no eta search: rawpy's read and render, the NumPy baseline, OpenCV's PNG."""
-    rng, crop = np.random.default_rng(0), np.s_[920:3080, 1080:4920]
-    (folder / "plain").mkdir()
-    with rawpy.imread(str(folder / "darkframes/6400_0.dng")) as raw:
-        dark = raw.raw_image_visible[crop].copy()
-    for path in sorted((folder / "eight/long").iterdir()):
-        with rawpy.imread(str(path)) as raw:
-            np.save(folder / f"plain/{path.stem}.npy", raw.raw_image_visible[crop])
-            picture = raw.postprocess(use_camera_wb=True, no_auto_bright=True)[crop]
-        cv2.imwrite(str(folder / f"plain/{path.stem}.png"), picture[..., ::-1])
-        with rawpy.imread(str(folder / "eight/short" / path.name)) as raw:
-            short = raw.raw_image_visible[crop].copy()
-        for mean_e in (15, 1.5, 0.15):
-            low = numpy_darken(short, dark, mean_e * 16 / (short.mean() - 512), 16, rng)
-            np.save(folder / f"plain/{path.stem}_{mean_e}.npy", low)
+_EIGHT = "generate --scenes eight"
+_RUNS = {
+    "generate, 8 pairs": _EIGHT,
+    "generate again, finished": _EIGHT,
+    "verify-kl": "verify-kl",
+    "generate --no-eta": f"{_EIGHT} --no-eta --out other",
+    "4 pairs, one job": "generate --scenes four --jobs 1 --out other",
+    "40 pairs, one job": "generate --scenes forty --jobs 1 --out other",
+    "--dry-run, 2,000 pairs": "generate --scenes many --dry-run --crop 512x512 --out other",
+    "--help": "--help",
+}
 
 
 def run(folder: Path) -> None:
@@ -39,39 +32,43 @@ def run(folder: Path) -> None:
                 (folder / name / role / f"{index}.dng").hardlink_to(
                     folder / "eight" / role / f"{index % 8}.dng"
                 )
-    command(folder, "calibrate")
-
-    start = time.perf_counter()
-    plain_script(folder)
-    plain = time.perf_counter() - start
-    print(f"| Run | Seconds | Peak GB |\n| plain script, 8 pairs | {plain:.1f} | |")
-    runs = {
-        "generate, 8 pairs": ("generate", "--scenes", "eight"),
-        "generate again, finished": ("generate", "--scenes", "eight"),
-        "verify-kl": ("verify-kl",),
-        "generate --no-eta": ("generate", "--scenes", "eight", "--no-eta", "--out", "other"),
-        "4 pairs, one job": ("generate", "--scenes", "four", "--jobs", 1, "--out", "other"),
-        "40 pairs, one job": ("generate", "--scenes", "forty", "--jobs", 1, "--out", "other"),
-        "--dry-run, 2,000 pairs": (
-            "generate",
-            "--scenes",
-            "many",
-            "--dry-run",
-            "--crop",
-            "512x512",
-            "--out",
-            "other",
-        ),
-        "--help": ("--help",),
-    }
+    for first in ("calibrate", f"{_EIGHT} --out other", "verify-kl other"):  # compiles the kernels
+        command(folder, *first.split())
     seconds = {}
-    for name, arguments in runs.items():
-        cost = command(folder, *arguments)
+
+    def show(name: str, cost: Cost) -> None:
         seconds[name] = cost.wall_s
+        print_row(name, f"{cost.wall_s:.2f}", f"{cost.peak_gb:.2f}")
+
+    def ours(arguments: str) -> Cost:
         shutil.rmtree(folder / "other", ignore_errors=True)
-        print(f"| {name} | {cost.wall_s:.2f} | {cost.peak_gb:.2f} |")
-    print(
-        f"generate is {plain / seconds['generate, 8 pairs']:.1f} times as fast as the plain script."
-    )
-    growth = seconds["40 pairs, one job"] / seconds["4 pairs, one job"]
-    print(f"Ten times the scenes take {growth:.1f} times as long.")
+        os.sync()  # or an earlier run's writing is timed too
+        return command(folder, *arguments.split())
+
+    def plain() -> Cost:
+        os.sync()
+        dark = folder / "darkframes/6400_0.dng"
+        return cost_of_call(partial(baselines.generate, folder / "eight", dark, folder / "plain"))
+
+    print_head("Run", "Seconds", "Peak GB")
+    show("plain script, 8 pairs", plain())
+    for name, arguments in _RUNS.items():
+        show(name, ours(arguments))
+    for path in list((folder / "eight").rglob("*.dng")):
+        compress(path)
+    show("plain script, 8 compressed pairs", plain())
+    show("generate, 8 compressed pairs", ours(f"{_EIGHT} --out other"))
+
+    print_head("Ratio", "Value")
+    for name, top, bottom in (
+        ("The plain script over generate", "plain script, 8 pairs", "generate, 8 pairs"),
+        (
+            "The same, compressed",
+            "plain script, 8 compressed pairs",
+            "generate, 8 compressed pairs",
+        ),
+        ("Without eta over with it", "generate --no-eta", "generate, 8 pairs"),
+        ("verify-kl over generate", "verify-kl", "generate, 8 pairs"),
+        ("40 pairs over 4", "40 pairs, one job", "4 pairs, one job"),
+    ):
+        print_row(name, f"{seconds[top] / seconds[bottom]:.2f}")

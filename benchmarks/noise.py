@@ -1,13 +1,17 @@
-"""`ss.darken` on one 3840x2160 frame, against NumPy and SciPy in the same run."""
+"""`ss.darken` on one 3840x2160 frame, against NumPy, SciPy and getframes in the same run."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import getframes
 import numpy as np
 from scipy import stats
 
 import sied_synth as ss
-from benchmarks.common import UHD, best_time, numpy_darken, scene_light, shoot
+from benchmarks import baselines
+from benchmarks.common import best_time, print_head, print_row
+from benchmarks.inputs import UHD, scene_light, shoot
 from sied_synth.compiled import Array
 
 
@@ -22,11 +26,21 @@ def run(folder: Path) -> None:
 
     def tukey() -> Array:
         rows = rng.normal(512, UHD.row_sigma_dn(400), (len(dark), 1))
-        return stats.tukeylambda.rvs(0.05, rows, sigma, dark.shape, random_state=rng).astype(
-            np.float32
-        )
+        drawn = stats.tukeylambda.rvs(0.05, rows, sigma, dark.shape, random_state=rng)
+        return drawn.astype(np.float32)
 
-    print("| Noise | Mean electrons | Ours, ms | NumPy, ms | Ratio | Two threads over one |")
+    def numpy(read: Callable[[], Array], scale: float) -> Array:
+        return baselines.darken(frame.mosaic, read(), scale, gain, rng)
+
+    print_head(
+        "Noise",
+        "Mean electrons",
+        "Ours, ms",
+        "Over NumPy",
+        "Over getframes",
+        "Two threads over one",
+    )
+    peer = _getframes(gain, sigma)
     for noise, read, means in (
         ("calibrated", lambda: dark, (0.03, 0.3, 3, 30, 300)),
         ("poisson-gaussian", gaussian, (0.03, 3, 30)),
@@ -36,8 +50,28 @@ def run(folder: Path) -> None:
             scale = mean_e * gain / (frame.mosaic.mean() - 512)
             darken = partial(ss.darken, frame, profile, scale, 400, noise=noise)
             one, two = best_time(darken, 12), best_time(partial(darken, threads=2), 12)
-            plain = best_time(
-                lambda r=read, s=scale: numpy_darken(frame.mosaic, r(), s, gain, rng), 3
+            light = (frame.mosaic - np.float32(512)).clip(0) * np.float32(scale / gain)
+            others = (
+                partial(numpy, read, scale),
+                partial(peer.expose, light, 1, include_truth=False),
             )
-            times = f"{one * 1e3:.1f} | {plain * 1e3:.0f}"
-            print(f"| {noise} | {mean_e} | {times} | {plain / one:.1f} | {one / two:.2f} |")
+            ratios = (f"{best_time(other, 3) / one:.1f}" for other in others)
+            print_row(noise, mean_e, f"{one * 1e3:.1f}", *ratios, f"{one / two:.2f}")
+
+
+def _getframes(gain: float, sigma_dn: float) -> getframes.Camera:
+    """In its fastest form: float32, with shot and Gaussian read noise alone."""
+    config = getframes.CameraConfig(
+        name="benchmark",
+        sensor_type="CMOS",
+        resolution=(UHD.height, UHD.width),
+        pixel_size_um=4,
+        quantum_efficiency=1,
+        full_well_e=60_000,
+        bit_depth=14,
+        gain_e_per_adu=1 / gain,
+        bias_offset_adu=512,
+        read_noise_e=sigma_dn / gain,
+        dark_current_e_per_s=0,
+    )
+    return getframes.Camera(config, seed=0, precision="float32")
