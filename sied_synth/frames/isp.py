@@ -30,9 +30,13 @@ def render(frame: Frame, gain: float = 1.0) -> Array:
 
 def render_binned(frame: Frame, gain: float = 1.0, tiles: int = 1) -> Array:
     """As `render`, with a pixel for each square of `tiles` x `tiles` CFA tiles."""
-    planes = bin_colours(balanced_mosaic(frame, gain), frame.cfa, tiles)
+    return develop(bin_colours(balanced_mosaic(frame, gain), frame.cfa, tiles), _matrix(frame))
+
+
+def develop(planes: Array, matrix: Array) -> Array:
+    """(3, H, W) linear float32 -> (H, W, 3) uint8, through a float32 matrix and the sRGB curve."""
     picture = np.empty((*planes.shape[1:], 3), np.uint8)
-    _develop(planes, _matrix(frame), _CURVE, picture)
+    _develop(planes, matrix, _CURVE, picture)
     return picture
 
 

@@ -8,18 +8,18 @@ import cv2
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from skimage.metrics import structural_similarity
 from torch import Tensor
 from torch.nn import functional as F
 
 from sied_synth.compiled import Array
+from sied_synth.errors import InputError
 from sied_synth.frames.frame import Frame
+from sied_synth.frames.isp import develop
 from sied_synth.noise.sensor import Sensor
-from sied_synth.restoration.inputs import to_srgb
 from sied_synth.restoration.light import blurred, exposure_of, linear_rgb, signal_of
 
 _BLURS = 0.4 * 2 ** (np.arange(24) / 3)  # up to 81 pixels
-_MOST_DB = 100.0
+_MOST_DB, _STRIP_ROWS = 100.0, 64
 
 
 def psnr(picture: Array, reference: Array) -> float:
@@ -29,10 +29,25 @@ def psnr(picture: Array, reference: Array) -> float:
 
 
 def ssim(picture: Array, reference: Array) -> float:
-    """As the paper scores it: a Gaussian window of 11 pixels and sigma 1.5, on R, G and B."""
-    a, b = picture.astype(np.float32), reference.astype(np.float32)
-    options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
-    return float(structural_similarity(a, b, channel_axis=2, data_range=255, **options))
+    """As the paper scores it: a Gaussian window of 11 pixels and sigma 1.5, on R, G and B.
+
+    It gives what scikit-image's `structural_similarity` does, with OpenCV's faster filter.
+    """
+
+    def local_mean(values: Array) -> Array:
+        return np.asarray(cv2.GaussianBlur(values, (11, 11), 1.5)[5:-5, 5:-5])
+
+    if min(reference.shape[:2]) < 11:
+        raise InputError("SSIM needs pictures of at least 11 pixels a side.")
+    total, c1, c2 = 0.0, (0.01 * 255) ** 2, (0.03 * 255) ** 2
+    for top in range(0, len(reference) - 10, _STRIP_ROWS):
+        a, b = (x[top : top + _STRIP_ROWS + 10].astype(np.float32) for x in (picture, reference))
+        mean_a, mean_b = local_mean(a), local_mean(b)
+        product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
+        covariance, variances = local_mean(a * b) - product, local_mean(a * a + b * b) - squares
+        each = (2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))
+        total += float(each.sum(dtype=float))
+    return total / reference[5:-5, 5:-5].size
 
 
 def amplified(frame: Frame, sensor: Sensor | None, mean_level: float) -> Array:
@@ -42,18 +57,28 @@ def amplified(frame: Frame, sensor: Sensor | None, mean_level: float) -> Array:
 
 
 def developed(linear: Array) -> Array:
-    return np.asarray(cv2.convertScaleAbs(to_srgb(linear), alpha=255))
+    return develop(np.moveaxis(linear, 2, 0), np.eye(3, dtype=np.float32))
 
 
 def classical(linear: Array, reference: Array) -> Array:
     """The Gaussian blur that scores best on this very picture, which no real method could know."""
-    best, score = linear, -np.inf
-    for sigma in _BLURS:
-        picture = developed(blurred(linear, sigma))
-        if (found := psnr(picture, reference)) > score:
-            best, score = picture, found
-        elif found < score - 1:
+    scores: dict[int, float] = {}
+    best, best_index = linear, 0
+
+    def score(index: int) -> float:
+        nonlocal best, best_index
+        picture = developed(blurred(linear, _BLURS[index]))
+        scores[index] = psnr(picture, reference)
+        if scores[index] >= scores[best_index]:
+            best, best_index = picture, index
+        return scores[index]
+
+    for index in range(0, len(_BLURS), 3):  # each octave, and then the steps beside the best
+        if score(index) < scores[best_index] - 1:
             break
+    for index in range(max(best_index - 2, 0), best_index + 3):
+        if index not in scores:
+            score(index)
     return best
 
 

@@ -13,7 +13,6 @@ from accelerate import Accelerator
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
-from sied_synth.compiled import cores
 from sied_synth.errors import InputError
 from sied_synth.progress import share_bar
 from sied_synth.restoration import checkpoint
@@ -21,6 +20,7 @@ from sied_synth.restoration.batches import Batches
 from sied_synth.restoration.checkpoint import MODEL, STATE, Run
 from sied_synth.restoration.networks import Batch, DiffusionRestorer, Network
 from sied_synth.restoration.settings import Settings, Stage
+from sied_synth.threads import cores
 
 log = logging.getLogger(__name__)
 
