@@ -36,7 +36,7 @@ def cost_of_call(function: Callable[[], object]) -> Cost:
     before, cpu = _gigabytes(status.read_text(), "VmRSS"), time.process_time()
     first = best_time(function, 1)
     cpu, added = time.process_time() - cpu, _gigabytes(status.read_text(), "VmHWM") - before
-    return Cost(first if first > 5 else min(first, best_time(function, 3)), cpu, added)
+    return Cost(first if first > 5 else min(first, best_time(function, 3)), cpu, max(added, 0))
 
 
 def cost_of(folder: Path, *command: object) -> Cost:

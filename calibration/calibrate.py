@@ -24,6 +24,7 @@ from sied_synth.frames.scenes import find_scenes
 from sied_synth.noise.profile import Camera, IsoProfile, Profile, ProfileDocument, load_profile
 from sied_synth.progress import track
 from sied_synth.storage.files import PathArgument, digest_of, relative_to
+from sied_synth.threads import ahead
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +55,8 @@ def calibrate(
     findings = Findings([Path(folder) for folder in (darkframes, flats, scenes) if folder])
     with store.staging(out) as stage:
         reader = DarkReader(stage)
-        camera, groups = _screen(_survey(paths["darkframes"], "darks", reader.first), findings)
-        flat_surveys = _survey(paths.get("flats", []), "flats", read_frame)
+        camera, groups = _screen(_survey(paths["darkframes"], "darks", reader.keep), findings)
+        flat_surveys = _survey(paths.get("flats", []), "flats")
         flat_groups = checks.usable(flat_surveys, camera.sensor, findings)
         entries, banks, histograms = [], {}, {}
         for iso, darks in track(groups.items(), "Fitting darks"):
@@ -94,14 +95,18 @@ def calibrate(
     return load_profile(out)
 
 
-def _survey(paths: list[Path], what: str, read: Callable[[Path], Frame]) -> list[Survey]:
+def _survey(
+    paths: list[Path], what: str, keep: Callable[[Frame], None] | None = None
+) -> list[Survey]:
     surveys = []
-    for path in track(paths, f"Reading {what}"):
-        frame = read(path)
+    for reading in track(ahead(read_frame, paths), f"Reading {what}", len(paths)):
+        frame = reading.result()
         if min(frame.size) < MIN_SIDE:
-            raise InputError(f"{path} is too small: a frame needs {MIN_SIDE} pixels a side.")
+            raise InputError(f"{frame.name} is too small: a frame needs {MIN_SIDE} pixels a side.")
         frame.need_iso()
         surveys.append(survey(frame))
+        if keep:
+            keep(frame)
     return surveys
 
 

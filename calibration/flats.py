@@ -17,6 +17,7 @@ from sied_synth.compiled import Array
 from sied_synth.frames.read import read_frame
 from sied_synth.noise.profile import Profile
 from sied_synth.noise.sensor import Sensor, sensor_of
+from sied_synth.threads import ahead
 
 LINEAR_SHARE = 0.7
 _MAX_FLICKER = 0.15
@@ -111,7 +112,8 @@ def _pair_up(flats: list[Survey], black: float, findings: Findings) -> list[tupl
 
 def _measure(first: Survey, second: Survey, sensor: Sensor, top: int) -> _Pair | None:
     """None where the difference shows structure, which noise has not."""
-    frames = [read_frame(flat.frame.name).centre(2048, 2048) for flat in (first, second)]
+    both = ahead(read_frame, (first.frame.name, second.frame.name))
+    frames = [reading.result().centre(2048, 2048) for reading in both]
     a, b = (signal_blocks(frame, sensor) for frame in frames)
     level = (a.mean(axis=(1, 2)) + b.mean(axis=(1, 2))) / 2
     # Judged by the level, since dropping the blocks with a high pixel would trim the variance.

@@ -13,6 +13,7 @@ from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.read import read_frame
+from sied_synth.threads import ahead
 
 
 class DarkReader:
@@ -25,26 +26,28 @@ class DarkReader:
         self._kept: dict[str, Array | Path] = {}
         self._counts: Counter[int | None] = Counter()
 
-    def first(self, path: Path) -> Frame:
-        frame = read_frame(path)
+    def keep(self, frame: Frame) -> None:
         self._counts[frame.iso] += 1
         if len(self._kept) < MAX_BANK_FRAMES:
             self._kept[frame.name] = frame.mosaic
         elif self._counts[frame.iso] <= MAX_BANK_FRAMES:
             self._kept[frame.name] = file = self._scratch / f"{len(self._kept)}.dark"
             frame.mosaic.tofile(file)
-        return frame
 
     def again(self, darks: list[Survey], windows: list[Frame]) -> Iterator[Array]:
         """One mosaic at a time. The middles of the first few are added to `windows`."""
-        for frame in (dark.frame for dark in darks):
-            kept = self._kept.pop(frame.name, None)
-            if isinstance(kept, Path):
-                mosaic = np.fromfile(kept, np.uint16).reshape(frame.mosaic.shape)
-                kept.unlink()
-            else:
-                mosaic = read_frame(frame.name).mosaic if kept is None else kept
+        frames = [dark.frame for dark in darks]
+        for frame, reading in zip(frames, ahead(self._mosaic, frames), strict=True):
+            mosaic = reading.result()
             if len(windows) < MAX_BANK_FRAMES:
                 middle = replace(frame, mosaic=mosaic).centre(*WINDOW).mosaic.copy()
                 windows.append(replace(frame, mosaic=middle, origin=(0, 0), cropped_from=None))
             yield mosaic
+
+    def _mosaic(self, frame: Frame) -> Array:
+        kept = self._kept.pop(frame.name, None)
+        if not isinstance(kept, Path):
+            return read_frame(frame.name).mosaic if kept is None else kept
+        mosaic = np.fromfile(kept, np.uint16).reshape(frame.mosaic.shape)
+        kept.unlink()
+        return mosaic

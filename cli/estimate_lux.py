@@ -19,11 +19,15 @@ def estimate_lux(
 ) -> None:
     """Give the lux and band of real captures, as if they showed the standards' chart."""
     from sied_synth.frames.discover import frames_in
+    from sied_synth.progress import track
     from sied_synth.report.page import Table
+    from sied_synth.threads import ahead
 
     opened = ss.load_profile(profile)
     line = ss.light_line(opened, standards)
-    found = {str(p): ss.estimate_lux(ss.read_frame(p), opened, line) for p in frames_in(frames)}
+    paths = frames_in(frames)
+    read = (each.result() for each in track(ahead(ss.read_frame, paths), "Reading", len(paths)))
+    found = {frame.name: ss.estimate_lux(frame, opened, line) for frame in read}
     if as_json:
         common.print_json([{"frame": name, **asdict(each)} for name, each in found.items()])
         return

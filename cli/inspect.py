@@ -44,7 +44,6 @@ def inspect(paths: tuple[Path, ...], preview: bool, as_json: bool) -> None:
 
 
 def _show(path: Path, kind: str | None, facts: dict[str, Any]) -> None:
-    from sied_synth.calibration.report import summary_table
     from sied_synth.report.page import Table
 
     sources = facts.get("sources", {})
@@ -55,6 +54,8 @@ def _show(path: Path, kind: str | None, facts: dict[str, Any]) -> None:
     ]
     common.print_table(Table((path.name, "", "From" if sources else ""), rows))
     if kind == "profile":
+        from sied_synth.calibration.report import summary_table
+
         common.print_table(summary_table(ss.load_profile(path)))
     click.echo()
 

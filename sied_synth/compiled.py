@@ -14,11 +14,6 @@ Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def cores() -> int:
-    """How many cores this process may use, which under SLURM is fewer than the machine has."""
-    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
-
-
 def kernel(function: F) -> F:
     """Compile a function that Python calls, cached on disk where any cache folder is writable."""
     try:

@@ -2,7 +2,6 @@
 
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from sied_synth.alignment.bands import parse_band
-from sied_synth.compiled import cores
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import need_frames
 from sied_synth.frames.frame import Frame
@@ -19,9 +17,9 @@ from sied_synth.noise.profile import Profile
 from sied_synth.noise.sensor import sensor_of
 from sied_synth.noise.source import Source
 from sied_synth.storage.files import digest_of
+from sied_synth.threads import ahead
 
 _KEPT_PIXELS = 500_000
-_AT_ONCE = 4
 _loading = threading.Lock()
 _kept: dict[str, list["Standard"]] = {}
 
@@ -52,10 +50,9 @@ def load_standards(folder: Path, profile: Profile) -> list[Standard]:
         key = digest_of(str(folder.resolve()), standards_digest(folder), profile.digest)
         if key not in _kept:
             _kept.clear()
-            with ThreadPoolExecutor(min(cores(), _AT_ONCE)) as pool:
-                load = partial(_load, folder=folder, profile=profile)
-                standards = pool.map(load, need_frames(folder, "standards"))
-                _kept[key] = sorted(standards, key=lambda each: each.electrons)
+            load = partial(_load, folder=folder, profile=profile)
+            standards = [each.result() for each in ahead(load, need_frames(folder, "standards"))]
+            _kept[key] = sorted(standards, key=lambda each: each.electrons)
         return list(_kept[key])
 
 

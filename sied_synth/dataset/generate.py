@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from sied_synth.alignment.bands import PAPER_BANDS, Band, parse_band
-from sied_synth.compiled import cores
 from sied_synth.dataset import folder, layouts
 from sied_synth.dataset.documents import DOCUMENT, RECORDS, DatasetDocument, Settings, load_record
 from sied_synth.dataset.opened import open_dataset
@@ -25,6 +24,7 @@ from sied_synth.progress import track
 from sied_synth.report.page import REPORT
 from sied_synth.storage import locks
 from sied_synth.storage.files import PathArgument, write_text
+from sied_synth.threads import cores
 
 log = logging.getLogger(__name__)
 
@@ -153,8 +153,11 @@ def _jobs(
             alone = document.model_copy(update={"scenes": {key: entry}})
             standards = request.standards and request.standards.absolute()
             profile = request.profile_path.absolute()
-            todo.append(Job(alone, out, profile, standards, scene.absolute(), places))
-    return todo
+            todo.append(
+                Job(alone, out, profile, standards, scene.absolute(), places, request.decoded)
+            )
+    request.decoded.keep_only({path for job in todo for path in job.scene.files})
+    return sorted(todo, key=lambda job: not request.decoded.holds(job.scene))  # to free them soon
 
 
 @contextmanager

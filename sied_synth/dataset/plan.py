@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,13 +15,12 @@ from sied_synth.alignment.standards import load_standards, standards_digest
 from sied_synth.dataset import layouts
 from sied_synth.dataset.documents import DatasetDocument, Input, SceneEntry, Settings
 from sied_synth.dataset.draw import draw_light, iso_ranges
-from sied_synth.dataset.sources import FOREIGN_HINT, Skip, load_shot
+from sied_synth.dataset.sources import FOREIGN_HINT, Decoded, Skip, load_shot
 from sied_synth.dataset.worker import crop_of
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
 from sied_synth.frames.frame import MIN_SIDE, Triple
 from sied_synth.frames.isp import grey_world
-from sied_synth.frames.read import read_frame
 from sied_synth.frames.scenes import Scene, Split, find_scenes
 from sied_synth.noise.profile import Profile
 from sied_synth.noise.sensor import sensor_of
@@ -44,6 +43,7 @@ class Request:
     """By key. Another camera's start with FOREIGN."""
     foreign: frozenset[str]
     out: Path
+    decoded: Decoded = field(default_factory=Decoded)
 
 
 def collect_scenes(
@@ -129,7 +129,7 @@ def _white_balance(request: Request) -> Triple | None:
     own = [key for key in _shuffled(request) if key not in request.foreign]
     for key in own[:_BALANCE_SCENES]:
         try:
-            frame = read_frame(request.scenes[key].long)
+            frame = request.decoded.read(request.scenes[key].long)
             profile.check_camera(frame, FOREIGN_HINT)
             frames.append(sensor_of(profile, frame).with_black(frame.thin(100_000)))
         except InputError as error:
@@ -213,8 +213,9 @@ def _reached(request: Request, document: DatasetDocument, key: str) -> int:
     """How many bands a scene's first crop can give a sample in."""
     alone = document.model_copy(update={"scenes": {key: SceneEntry(number=0, split="train")}})
     profile, choice, foreign = request.profile, document.settings.source, key in request.foreign
+    scene, read = request.scenes[key], request.decoded.read
     try:
-        shot = load_shot(request.scenes[key], profile, document.white_balance, foreign, choice)
+        shot = load_shot(scene, profile, document.white_balance, foreign, choice, read)
         sources = crop_of(alone, next(layouts.places(alone, key)), shot)[0].sources(choice)
     except (InputError, Skip):
         return 0

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from sied_synth.alignment.histogram import BINS
-from sied_synth.compiled import Array, cores
+from sied_synth.compiled import Array
 from sied_synth.dataset.documents import Sample, load_record
 from sied_synth.dataset.folder import all_places
 from sied_synth.dataset.layouts import read_reference
@@ -28,6 +28,7 @@ from sied_synth.report.page import (
     plotted,
 )
 from sied_synth.storage.files import write_text
+from sied_synth.threads import cores
 
 _SHOWN, _MOST_PROBLEMS = 2, 200
 

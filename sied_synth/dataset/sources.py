@@ -1,7 +1,9 @@
 """A scene's files, read and checked, as sources and a reference."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -78,14 +80,42 @@ class Shot:
         return {"long": long}
 
 
+class Decoded:
+    """The first few frames that planning reads, kept for the jobs that need them again."""
+
+    _MOST = 4
+
+    def __init__(self) -> None:
+        self._frames: dict[Path, Frame] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Decoded, ()  # a worker elsewhere reads for itself
+
+    def holds(self, scene: Scene) -> bool:
+        return scene.long.absolute() in self._frames
+
+    def read(self, path: Path) -> Frame:
+        frame = self._frames.get(path.absolute()) or read_frame(path)
+        if len(self._frames) < self._MOST:
+            self._frames[path.absolute()] = frame
+        return frame
+
+    def take(self, path: Path) -> Frame:
+        return self._frames.pop(path.absolute(), None) or read_frame(path)
+
+    def keep_only(self, paths: Collection[Path]) -> None:
+        self._frames = {path: frame for path, frame in self._frames.items() if path in paths}
+
+
 def load_shot(
     scene: Scene,
     profile: Profile,
     white_balance: Triple | None,
     foreign: bool,
     choice: SourceChoice,
+    read: Callable[[Path], Frame],
 ) -> Shot:
-    long = read_frame(scene.long)
+    long = read(scene.long)
     srgb = read_srgb(scene, long)
     if foreign:
         if srgb is not None:
@@ -109,7 +139,7 @@ def load_shot(
         notes.append("it states no white balance, so the one estimated from the references is used")
     short = None
     if scene.short:
-        frame = read_frame(scene.short)
+        frame = read(scene.short)
         profile.check_camera(frame, FOREIGN_HINT)
         short = Source(frame, sensor_of(profile, frame))
         if fault := check_pair(frame, long, sensor.nearest.saturation_dn):

@@ -11,7 +11,7 @@ import numpy as np
 
 from sied_synth.alignment.bands import Band, parse_band
 from sied_synth.alignment.histogram import kl_divergence
-from sied_synth.compiled import Array, cores
+from sied_synth.compiled import Array
 from sied_synth.dataset import verdict
 from sied_synth.dataset.documents import Sample, load_record
 from sied_synth.dataset.folder import all_places
@@ -23,6 +23,7 @@ from sied_synth.errors import InputError
 from sied_synth.progress import track
 from sied_synth.simulation.camera import NAME as SIMULATED
 from sied_synth.storage.files import PathArgument, inside, sha256
+from sied_synth.threads import cores
 
 log = logging.getLogger(__name__)
 

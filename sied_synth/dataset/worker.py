@@ -23,7 +23,7 @@ from sied_synth.dataset.documents import (
 )
 from sied_synth.dataset.draw import Draw, draw_light
 from sied_synth.dataset.layouts import Flip, Place
-from sied_synth.dataset.sources import Shot, Skip, load_shot
+from sied_synth.dataset.sources import Decoded, Shot, Skip, load_shot
 from sied_synth.errors import InputError
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import Scene
@@ -38,7 +38,7 @@ _REFERENCES = ("reference_raw", "reference")
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs. It is small, and holds paths in place of pixels."""
+    """All that a worker needs. Sent to another machine, it holds paths in place of pixels."""
 
     document: DatasetDocument
     """With this job's scene alone."""
@@ -48,6 +48,7 @@ class Job:
     scene: Scene
     places: list[Place]
     """Those still to do."""
+    decoded: Decoded
     fingerprint: str = ""
     """Of the scene's files, which the worker fills in."""
 
@@ -75,7 +76,9 @@ def run_job(job: Job) -> str | None:
     chart = Chart(profile, standards, document.white_balance, document.settings.noise)
     entry, choice = document.scenes[job.places[0].key], document.settings.source
     try:
-        shot = load_shot(job.scene, profile, document.white_balance, entry.foreign, choice)
+        shot = load_shot(
+            job.scene, profile, document.white_balance, entry.foreign, choice, job.decoded.take
+        )
         for _, group in groupby(job.places, lambda place: place.crop_index):
             _run_crop(job, list(group), shot, chart)
     except Skip as reason:

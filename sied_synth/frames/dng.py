@@ -13,7 +13,7 @@ import tifffile
 from sied_synth.frames.cfa import MONO, colour_index
 from sied_synth.frames.colour import XYZ_FROM_SRGB, camera_from_srgb
 from sied_synth.frames.frame import Frame
-from sied_synth.storage.files import PathArgument, write_bytes
+from sied_synth.storage.files import PathArgument, atomic
 
 _BYTE, _ASCII, _SHORT, _LONG, _RATIONAL, _SRATIONAL = 1, 2, 3, 4, 5, 10
 _EXIF_POINTER = 34665
@@ -22,7 +22,8 @@ _D65, _CFA, _LINEAR_RAW = 21, 32803, 34892
 
 
 def write_dng(frame: Frame, path: PathArgument) -> None:
-    write_bytes(Path(path), *encode_dng(frame))
+    with atomic(Path(path)) as file:
+        file.writelines(encode_dng(frame))
 
 
 def encode_dng(frame: Frame) -> tuple[bytes, memoryview]:
