@@ -173,3 +173,19 @@ def test_a_crop_outside_its_sensor_is_refused(profile):
     part = CAMERA.capture(100.0, 100, np.random.default_rng(0)).crop(0, 0, 64, 64)
     with pytest.raises(ss.InputError, match="outside its sensor"):
         ss.darken(replace(part, origin=(0, CAMERA.height - 62)), profile, 0.1)
+
+
+def test_a_dark_that_slopes_gives_a_slope_and_no_step(profile):
+    bank = profile.banks[6400]
+    ramp = np.broadcast_to(np.linspace(-1, 1, CAMERA.height, dtype=np.float32), bank.rows.shape)
+    banks = {**profile.banks, 6400: replace(bank, rows=ramp, pixels=np.zeros_like(bank.pixels))}
+    sloping, source = (
+        replace(profile, banks=banks),
+        CAMERA.capture(100.0, 100, np.random.default_rng(0)),
+    )
+    frames = [ss.darken(source, sloping, 0, 6400, seed).mosaic for seed in range(12)]
+    rows = np.array([(frame - bank.fixed.astype(float)).mean(axis=1) for frame in frames])
+    rises = rows[:, -2:].mean(axis=1) - rows[:, :2].mean(axis=1)
+    assert abs(rises) == pytest.approx(12**0.5 * CAMERA.row_sigma_dn(6400), rel=0.2)
+    assert abs(rows[:, 2:] - rows[:, :-2]).max() < 0.1 * abs(rises).min()
+    assert rises.min() < 0 < rises.max()

@@ -127,8 +127,9 @@ class Darkener:
 
         index, shift_x, shift_y = self._choose_dark(rng)
         if self._from_bank:  # a bank's row means hold the mean of their pixels' noise too
-            rows = _unit(target.bank.rows[index], y + shift_y, frame.size[1])
-            columns = _unit(target.bank.columns[index], x + shift_x, frame.size[0])
+            tilt = 1.0 if rng.random() < 0.5 else -1.0
+            rows = _shifted(target.bank.rows[index], shift_y, tilt)[y : y + frame.size[1]]
+            columns = _shifted(target.bank.columns[index], shift_x, tilt)[x : x + frame.size[0]]
             rows *= math.sqrt(row_left + left / width)
             columns *= math.sqrt(column_left + left / height)
         else:
@@ -192,10 +193,18 @@ def _model_variances(target: Sensor, noise: NoiseModel) -> tuple[float, float, f
     return target.pixel_sigma_dn**2, row, target.column_sigma_dn**2
 
 
-def _unit(line: Array, start: int, length: int) -> Array:
-    """`length` values from `start` on, wrapping around, scaled so that the whole has RMS 1."""
-    rms = max(math.sqrt(line @ line / len(line)), 1e-12)
-    return line.take(np.arange(start, start + length), mode="wrap") / np.float64(rms)
+def _shifted(line: Array, shift: int, tilt: float) -> Array:
+    """A dark's row or column means, turned round by `shift`, with an RMS of 1.
+
+    Some darks slope from end to end, which would become a step where the ends meet. So the slope
+    stays in place, times `tilt`, which is 1 or -1 so that it doesn't become a fixed pattern.
+    """
+    count, ends = len(line), -(-len(line) // 32)
+    slope = float((line[-ends:] - line[:ends]).sum()) / ends / (count - ends)
+    ramp = np.arange((1 - count) / 2, count / 2) * slope
+    level = line - ramp
+    moved = np.concatenate([level[shift:], level[:shift]]) + tilt * ramp
+    return np.asarray(moved / max(math.sqrt(moved @ moved / count), 1e-12))
 
 
 def _nonzero(shape: float) -> float:
