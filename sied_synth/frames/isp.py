@@ -28,9 +28,9 @@ def render(frame: Frame, gain: float = 1.0) -> Array:
     return picture
 
 
-def render_binned(frame: Frame, gain: float = 1.0, tiles: int = 1) -> Array:
-    """As `render`, with a pixel for each square of `tiles` x `tiles` CFA tiles."""
-    return develop(bin_colours(balanced_mosaic(frame, gain), frame.cfa, tiles), _matrix(frame))
+def render_binned(frame: Frame, gain: float = 1.0) -> Array:
+    """As `render`, with a pixel for each CFA tile."""
+    return develop(bin_colours(balanced_mosaic(frame, gain), frame.cfa, 1), _matrix(frame))
 
 
 def develop(planes: Array, matrix: Array) -> Array:
@@ -41,8 +41,13 @@ def develop(planes: Array, matrix: Array) -> Array:
 
 
 def preview(frame: Frame, gain: float = 1.0, width: int = 480) -> Array:
-    """A small picture, at least `width` wide where the frame allows."""
-    return render_binned(frame, gain, max(1, frame.size[0] // frame.period // width))
+    """A small picture, at least `width` wide where the frame allows.
+
+    It is amplified after binning: clipping amplified noise would leave a green cast.
+    """
+    tiles = max(1, frame.size[0] // frame.period // width)
+    planes = bin_colours(balanced_mosaic(frame, 1.0), frame.cfa, tiles)
+    return develop(np.minimum(planes * np.float32(gain), 1), _matrix(frame))
 
 
 def camera_rgb_strips(frame: Frame, gain: float = 1.0) -> Iterator[tuple[slice, Array]]:
