@@ -102,8 +102,8 @@ def good_darks(iso: int, darks: list[Survey], findings: Findings) -> list[Survey
     times = sorted({dark.frame.exposure_s for dark in kept if dark.frame.exposure_s})
     if times and times[-1] > 1.5 * times[0]:
         findings.note(
-            f"The darks at ISO {iso} have mixed exposure times, {times[0]:g} to {times[-1]:g} s. "
-            "Dark current and hot pixels grow with time, so shoot all at the dataset's."
+            f"The darks at ISO {iso} have mixed exposure times, {times[0]:.3g} to {times[-1]:.3g} "
+            "s. Dark current and hot pixels grow with time, so shoot all at the dataset's."
         )
     return kept
 

@@ -98,7 +98,7 @@ def _details(profile: Profile) -> Table:
                 str(entry.hot_pixels),
                 str(entry.saturation_dn),
                 "-" if entry.nonlinearity is None else f"{entry.nonlinearity:.1%}",
-                f"{entry.exposure_s:g}" if entry.exposure_s else "-",
+                f"{entry.exposure_s:.3g}" if entry.exposure_s else "-",
             )
             for entry in profile.isos
         ],

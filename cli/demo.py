@@ -18,7 +18,7 @@ from sied_synth.cli.verify import verify_kl
 @click.option("--seed", type=click.IntRange(0), default=0)
 @common.overwrite_option
 def simulate(photos: Path | None, out: Path, seed: int, overwrite: bool) -> None:
-    """Write a simulated camera's darks, flats, scenes and standards, and its true parameters."""
+    """Write a simulated camera's captures and true parameters."""
     ss.simulate(out, photos, ss.SimulatedCamera(seed=seed), overwrite=overwrite)
     click.echo(f"Simulated captures are in {out}, and the truth in {out / 'truth.json'}.", err=True)
 
@@ -27,7 +27,7 @@ def simulate(photos: Path | None, out: Path, seed: int, overwrite: bool) -> None
 @click.argument("directory", metavar="[DIR]", type=common.PATH, default="sied-demo")
 @click.pass_context
 def demo(context: click.Context, directory: Path) -> None:
-    """Simulate a camera in DIR, then calibrate, generate and verify there."""
+    """Simulate a camera in DIR, and make and verify its dataset."""
     context.invoke(simulate, out=directory)
     with contextlib.chdir(directory):
         for command in (calibrate, generate, verify_kl):

@@ -17,7 +17,10 @@ from sied_synth.cli import common
 def estimate_lux(
     frames: tuple[Path, ...], profile: Path, standards: Path | None, as_json: bool
 ) -> None:
-    """Give the lux and band of real captures, as if they showed the standards' chart."""
+    """Give the lux and band of real captures.
+
+    Each is taken to reflect as much as the standards' chart.
+    """
     from sied_synth.frames.discover import frames_in
     from sied_synth.progress import track
     from sied_synth.report.page import Table

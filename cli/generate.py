@@ -58,9 +58,23 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
 @click.option("--foreign-scenes", type=common.PATH, help="Another camera's, taken as noiseless.")
 @common.standards_option
 @click.option("--out", type=common.PATH, default="dataset")
-@click.option("--lux", type=_BAND, multiple=True, help="Repeatable.  [default: the paper's three]")
-@click.option("--electrons", type=_BAND, multiple=True, help="Mean electrons a pixel, for --lux.")
-@click.option("--shutter", type=_POSITIVE, help="Seconds.  [default: the dimmest standard's, or 1]")
+@click.option(
+    "--lux",
+    type=_BAND,
+    multiple=True,
+    help="A band, as in 0.001-0.01. Repeatable.  [default: the paper's three]",
+)
+@click.option(
+    "--electrons",
+    type=_BAND,
+    multiple=True,
+    help="A band in mean electrons a pixel, in place of lux.",
+)
+@click.option(
+    "--shutter",
+    type=_POSITIVE,
+    help="Seconds of exposure.  [default: the dimmest standard's, or 1]",
+)
 @click.option("--f-number", type=_POSITIVE, help="[default: the dimmest standard's, or 2]")
 @click.option("--iso", type=common.Parsed("N|LO-HI", _isos), help="[default: the paper's ranges]")
 @click.option(
@@ -69,20 +83,35 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
 @click.option(
     "--eta/--no-eta", default=True, help="Match each sample's Y histogram to the standard."
 )
-@click.option("--source", type=click.Choice(["auto", "short", "long"]), default="auto")
+@click.option(
+    "--source",
+    type=click.Choice(["auto", "short", "long"]),
+    default="auto",
+    help="Which exposure to darken. auto takes the short one where it is clean enough.",
+)
 @click.option(
     "--noise",
     type=click.Choice(["calibrated", "poisson-gaussian", "eld", "paper"]),
     default="calibrated",
+    help="calibrated uses your darks. The others are published models, for comparison.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--crop", type=_SIZE, default="3840x2160", help="Each side at most the frame's.")
 @click.option("--crops-per-scene", type=click.IntRange(1, 1000), default=1)
 @click.option(
-    "--test-fraction", type=click.FloatRange(0, 1), default=180 / 1680, show_default="180/1680"
+    "--test-fraction",
+    type=click.FloatRange(0, 1),
+    default=180 / 1680,
+    show_default="180/1680",
+    help="The share of scenes kept for testing.",
 )
-@click.option("--layout", type=click.Choice(["native", "sied"]), default="native")
-@click.option("--jobs", type=click.IntRange(1), help="[default: all cores]")
+@click.option(
+    "--layout",
+    type=click.Choice(["native", "sied"]),
+    default="native",
+    help="DNG and PNG, or what the paper's code reads.",
+)
+@click.option("--jobs", type=click.IntRange(1), help="Scenes at a time.  [default: all cores]")
 @common.overwrite_option
 @click.option(
     "--dry-run", is_flag=True, help="Give the plan and the disk space, and write nothing."
@@ -119,6 +148,8 @@ def generate(as_json: bool, shard: tuple[int, int] | None, **options: Any) -> No
             f"{'' if outcome.to_do else 'Nothing to do. '}{options['out']} holds "
             f"{outcome.samples} samples{'' if outcome.complete else ' so far'}."
         )
+        if outcome.complete and outcome.samples:
+            lines.append(f"Report: {options['out'] / 'report.html'}")
     click.echo("\n".join(lines), err=True)
     if as_json:
         common.print_json(asdict(outcome))

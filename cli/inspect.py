@@ -20,7 +20,10 @@ _FIELDS = (
 @click.option("--preview", is_flag=True, help="Draw each frame in previews/<stem>.png.")
 @common.json_option
 def inspect(paths: tuple[Path, ...], preview: bool, as_json: bool) -> None:
-    """Show what is read from each frame, profile or dataset, and where each value came from."""
+    """Show what is read from frames, profiles and datasets.
+
+    Each value comes with its source.
+    """
     from sied_synth.frames.discover import frames_in
 
     found, failed = [], False

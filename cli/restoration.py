@@ -19,14 +19,20 @@ def _extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        message = f"This command needs sied-synth's `train` extra: {error.name} is not installed."
-        raise click.ClickException(message) from error
+        raise click.ClickException(
+            f"This command needs sied-synth's `train` extra: {error.name} is not installed. "
+            'In a checkout, run: pip install ".[train]"'
+        ) from error
 
 
 @click.command()
 @_dataset
-@click.option("--out", type=common.PATH, default="run")
-@click.option("--model", type=click.Choice(["diffusion", "unet"]), help="[default: diffusion]")
+@click.option("--out", type=common.PATH, default="run", help="For checkpoints and curves.")
+@click.option(
+    "--model",
+    type=click.Choice(["diffusion", "unet"]),
+    help="The paper's, or a baseline.  [default: diffusion]",
+)
 @click.option("--preset", default="small", help="small, paper, or a TOML file of settings.")
 @click.option("--band", help="Train on one band, as in 0.001-0.01.  [default: all]")
 @click.option("--init", type=common.PATH, metavar="RUN", help="Start from another run's weights.")
@@ -93,7 +99,10 @@ def restore(
 @_device
 @common.json_option
 def evaluate(as_json: bool, **options: Any) -> None:
-    """Score restored pictures on the test split, beside a classical baseline."""
+    """Score restored pictures, beside a classical baseline.
+
+    Only the test split is scored.
+    """
     if options["checkpoint"] and options["predictions"]:
         raise click.UsageError("Give --checkpoint or --predictions, not both.")
     with _extra():

@@ -17,7 +17,7 @@ from sied_synth.cli import common
 def verify_kl(
     dataset: Path, max_kl: float | None, profile: Path | None, standards: Path | None, as_json: bool
 ) -> None:
-    """Check a dataset's level, noise and histograms, from its pixels."""
+    """Check the level, noise and histograms of a dataset's pixels."""
     verdict = ss.verify(dataset, profile, standards, max_kl)
     for problem in verdict.problems:
         click.echo(f"{problem.sample}: {problem.reason}", err=True)

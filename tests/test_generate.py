@@ -217,7 +217,7 @@ def test_a_sensor_described_by_gain_db(tmp_path):
         (["--iso", "50000"], 1, "doesn't cover ISO 50000"),
         (["--iso", "1800"], 1, "serves ISO 100-1600, 2000-6400"),
         (["--scenes", "profile/../empty"], 1, "holds no scenes"),
-        (["--profile", "scenes"], 1, "is not a profile"),
+        (["--profile", "scenes"], 1, "no profile at scenes"),
         (["--layout", "sied"], 1, "at least 3840x2160"),
         (["--out", "profile"], 1, "in the way"),
     ],

@@ -50,8 +50,8 @@ def estimate_lux(frame: Frame, profile: Profile, line: Line | None = None) -> Lu
     for setting, used in (("exposure_s", line.uses_time), ("f_number", line.uses_f_number)):
         if used and getattr(frame, setting) is None:
             raise InputError(
-                f"{frame.name} states no {setting}, and its lux depends on that. Write {setting} "
-                "in a sensor.toml beside it."
+                f"{frame.name} states no {setting}, and its lux depends on that. Write its value, "
+                f"as in `{setting} = 2`, in a sensor.toml in its folder or a parent."
             )
     seconds, f_number = frame.exposure_s or 1.0, frame.f_number or 1.0
     per_dn = 1 / (sensor.gain_dn_per_e * line.electrons_per_lux(seconds, f_number))

@@ -131,7 +131,7 @@ class Record(Model):
 def load_document(folder: Path) -> DatasetDocument:
     if not (folder / DOCUMENT).is_file():
         raise InputError(
-            f"{folder} is not a dataset: it has no {DOCUMENT}. Run `sied-synth generate` first."
+            f"There is no dataset at {folder / DOCUMENT}. Run `sied-synth generate` first."
         )
     return documents.load(DatasetDocument, folder / DOCUMENT)
 

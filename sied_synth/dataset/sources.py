@@ -136,7 +136,7 @@ def load_shot(
             f"its camera is named {long.camera!r}, and the profile's {profile.camera.name!r}"
         )
     if not long.white_balance and long.cfa != MONO:
-        notes.append("it states no white balance, so the one estimated from the references is used")
+        notes.append("it states no white balance, so the dataset's is used")
     short = None
     if scene.short:
         frame = read(scene.short)

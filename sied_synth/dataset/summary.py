@@ -54,6 +54,7 @@ def describe_plan(document: DatasetDocument, profile: Profile) -> list[str]:
             f"Lux is modelled by ISO 12232, good to about a stop: {document.electrons_per_lux:.4g} "
             "electrons a lux. One standard would measure it."
         )
+    read_e = []
     for band in document.bands:
         ranges = iso_ranges(document, profile, band)
         sensors = [sensor_at(profile, iso) for iso in (ranges[0][0], ranges[-1][1])]
@@ -62,16 +63,23 @@ def describe_plan(document: DatasetDocument, profile: Profile) -> list[str]:
         ]
         electrons, dn = [e for e, _ in corners], [e * s.gain_dn_per_e for e, s in corners]
         lines.append(
-            f"{band.name} {unit}: {min(electrons):.3g} to {max(electrons):.3g} electrons, "
-            f"{min(dn):.3g} to {max(dn):.3g} DN, at ISO {describe_ranges(ranges)}."
+            f"{band.name} {unit}: {_span(electrons)} electrons, {_span(dn)} DN, "
+            f"at ISO {describe_ranges(ranges)}."
         )
+        read_e += [sensor.read_variance_dn2**0.5 / sensor.gain_dn_per_e for sensor in sensors]
+    lines.append(f"For comparison, read noise is {_span(read_e)} electrons.")
     times = {entry.exposure_s for entry in profile.isos if entry.exposure_s}
     if far := sorted(time for time in times if not 0.25 <= time / document.exposure_s <= 4):
         lines.append(
-            f"The darks were shot at {', '.join(f'{time:g}' for time in far)} s, far from the "
+            f"The darks were shot at {', '.join(f'{time:.3g}' for time in far)} s, far from the "
             f"target's {document.exposure_s:g} s, so dark current and hot pixels will differ."
         )
     return lines
+
+
+def _span(values: list[float]) -> str:
+    ends = (f"{float(f'{end:.3g}'):g}" for end in (min(values), max(values)))
+    return " to ".join(dict.fromkeys(ends))
 
 
 def describe_records(records: list[Record]) -> list[str]:

@@ -189,7 +189,7 @@ def load_profile(path: PathArgument = "profile") -> Profile:
     folder = Path(path).parent if Path(path).name == DOCUMENT else Path(path)
     if not (folder / DOCUMENT).is_file():
         raise InputError(
-            f"{folder} is not a profile: it has no {DOCUMENT}. Run `sied-synth calibrate` first, "
+            f"There is no profile at {folder / DOCUMENT}. Run `sied-synth calibrate` first, "
             "or give --profile."
         )
     document = documents.load(ProfileDocument, folder / DOCUMENT)
