@@ -94,7 +94,8 @@ class Darkener:
         key = rng.integers(2**64, dtype=np.uint64)
         light, dark = self._terms(scale, rng, self.offset_dn(seed))
         out = np.empty(frame.mosaic.shape, np.uint16)
-        rows = -(-len(out) // threads)
+        # Brighter rows take longer, so there are two parts for each thread.
+        rows = len(out) if threads == 1 else -(-len(out) // (2 * threads))
 
         def fill(top: int) -> None:
             add_noise(light, dark, key, frame.origin, top, out[top : top + rows])
