@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import sied_synth as ss
+from sied_synth.noise.darken import _shifted
 from tests.helpers import calibrated, texture
 
 CAMERA = ss.SimulatedCamera(width=512, height=640, seed=21, offset_share=0)
@@ -189,3 +190,11 @@ def test_a_dark_that_slopes_gives_a_slope_and_no_step(profile):
     assert abs(rises) == pytest.approx(12**0.5 * CAMERA.row_sigma_dn(6400), rel=0.2)
     assert abs(rows[:, 2:] - rows[:, :-2]).max() < 0.1 * abs(rises).min()
     assert rises.min() < 0 < rises.max()
+
+
+def test_shifting_a_dark_adds_no_slow_row_noise():
+    rng = np.random.default_rng(0)
+    lines = rng.standard_normal((2000, 640))
+    shifted = [_shifted(line, rng.integers(640), rng.choice([-1, 1])) for line in lines]
+    quarters = np.reshape(shifted, (-1, 160)).mean(axis=1)
+    assert quarters.var() * 160 == pytest.approx(1, abs=5 * (2 / len(quarters)) ** 0.5)

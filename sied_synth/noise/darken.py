@@ -200,9 +200,10 @@ def _shifted(line: Array, shift: int, tilt: float) -> Array:
     Some darks slope from end to end, which would become a step where the ends meet. So the slope
     stays in place, times `tilt`, which is 1 or -1 so that it doesn't become a fixed pattern.
     """
-    count, ends = len(line), -(-len(line) // 32)
-    slope = float((line[-ends:] - line[:ends]).sum()) / ends / (count - ends)
-    ramp = np.arange((1 - count) / 2, count / 2) * slope
+    count = len(line)
+    ramp = np.arange((1 - count) / 2, count / 2)
+    ramp *= (ramp @ line) / (ramp @ ramp)
+    ramp *= ramp @ ramp > 9 * (line @ line) / count  # a slope within 3 sigmas of none is noise
     level = line - ramp
     moved = np.concatenate([level[shift:], level[:shift]]) + tilt * ramp
     return np.asarray(moved / max(math.sqrt(moved @ moved / count), 1e-12))
