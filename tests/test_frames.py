@@ -100,6 +100,7 @@ def test_a_corrupt_header_is_read_or_refused(tmp_path_factory, name, changes):
 def camera_dng(path, cfa=BAYER[1], more=(), in_sub_ifd=False, **layout):
     """As other writers lay one out. Returns its pixels."""
     pixels = np.random.default_rng(1).integers(0, 4096, (150, 204)).astype(np.uint16)
+    pixels[100, 100] = 5000
     pattern = bytes("RGB".index(letter) for letter in "".join(cfa))
     shared = [
         (271, "s", 0, "Maker"),
@@ -133,7 +134,8 @@ def camera_dng(path, cfa=BAYER[1], more=(), in_sub_ifd=False, **layout):
         ({"tile": (64, 64)}, False),
         ({"more": [(50829, "H", 4, (2, 4, 140, 200))]}, False),  # ActiveArea
         ({"more": [(50829, "H", 4, (0, 0, 140, 204))]}, False),
-        ({"more": [(50712, "H", 4096, [*range(4095), 9])]}, False),  # LinearizationTable
+        # A LinearizationTable that changes no value in the first rows
+        ({"more": [(50712, "H", 5001, [*range(5000), 9])]}, False),
     ],
 )
 def test_a_dng_read_directly_is_what_libraw_reads(tmp_path, monkeypatch, options, direct):

@@ -54,10 +54,8 @@ def encode_dng(frame: Frame) -> tuple[bytes, memoryview]:
     place = None
     if frame.size != frame.sensor_size:
         place = "sied-synth crop at {},{} of {}x{}".format(*frame.origin, *frame.sensor_size)
-    file, pixels = (
-        io.BytesIO(),
-        np.ascontiguousarray(frame.mosaic, frame.mosaic.dtype.newbyteorder("<")),
-    )
+    file = io.BytesIO()
+    pixels = np.ascontiguousarray(frame.mosaic, frame.mosaic.dtype.newbyteorder("<"))
     tifffile.imwrite(
         file,
         pixels[:1],  # all the rows would be copied twice

@@ -93,9 +93,8 @@ def balanced_mosaic(frame: Frame, gain: float) -> Array:
     scale = gain * balance / (frame.white_dn - black.mean())
     shape = frame.period, frame.size[0]
     out = frame.mosaic.astype(np.float32, order="C")
-    _balance(
-        out, *(tile_over(tile, shape).astype(np.float32, order="C") for tile in (black, scale))
-    )
+    low, factor = (tile_over(tile, shape).astype(np.float32, order="C") for tile in (black, scale))
+    _balance(out, low, factor)
     return out
 
 

@@ -81,7 +81,10 @@ def _unpack_plain(path: Path) -> tuple[dict[str, Any], Any] | None:
             return None
         plain.shorten(copy)
         raw.open_file(copy.name)
-        (fields, other), mosaic = _unpack(raw, path), plain.mosaic()
+        fields, other = _unpack(raw, path)
+        if not np.array_equal(raw.tone_curve, np.arange(2**16)):  # the values are not yet linear
+            return None
+        mosaic = plain.mosaic()
         if np.array_equal(fields["mosaic"], mosaic[:FIRST_ROWS]):
             return fields | {"mosaic": mosaic}, other
     return None

@@ -34,11 +34,8 @@ def encode_png(picture: Array) -> bytes:
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = struct.pack(">IIBBBBB", picture.shape[1], len(picture), 8, _RGB, 0, 0, 0)
     parts = [b"\x89PNG\r\n\x1a\n"]
-    for kind, data in (
-        (b"IHDR", header),
-        (b"IDAT", isal_zlib.compress(filtered.data)),
-        (b"IEND", b""),
-    ):
+    chunks = {b"IHDR": header, b"IDAT": isal_zlib.compress(filtered.data), b"IEND": b""}
+    for kind, data in chunks.items():
         check = isal_zlib.crc32(data, isal_zlib.crc32(kind))
         parts += len(data).to_bytes(4), kind, data, check.to_bytes(4)
     return b"".join(parts)

@@ -4,6 +4,7 @@ LibRaw takes ten times as long to unpack those as it takes to read them, and it 
 before it has unpacked something.
 """
 
+import math
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,6 @@ import tifffile
 from sied_synth.compiled import Array
 
 FIRST_ROWS = 48
-_CHANGE_VALUES = ("LinearizationTable", "MaskedAreas")
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,7 @@ class PlainDng:
     """The format and place of the tag's value."""
 
     def mosaic(self) -> Array:
-        pixels = np.fromfile(
-            self.path, self.dtype, self.shape[0] * self.shape[1], offset=self.start
-        )
+        pixels = np.fromfile(self.path, self.dtype, math.prod(self.shape), offset=self.start)
         return pixels.reshape(self.shape).astype(np.uint16, copy=False)
 
     def copy_all_but_later_rows(self, copy: BinaryIO) -> None:
@@ -64,7 +62,7 @@ def as_plain_dng(path: Path) -> PlainDng | None:
                 and (page.bitspersample, page.ndim) == (16, 2)
                 and page.shape[0] > FIRST_ROWS
                 and start + page.nbytes <= tiff.filehandle.size
-                and not any(tag in each.tags for tag in _CHANGE_VALUES for each in (first, page))
+                and "MaskedAreas" not in page.tags  # LibRaw would measure black there
             )
             field = tiff.byteorder + height.dataformat[-1], height.valueoffset
             dtype = np.dtype(tiff.byteorder + "u2")
