@@ -89,7 +89,7 @@ def calls(camera: ss.SimulatedCamera) -> Iterator[tuple[str, Call, Call]]:
         baselines.read("dataset/reference_raw/0_0.dng"),
         cv2.imread("dataset/reference/0_0.png"),
     )
-    plain_crop = partial(baselines.fresh_crop, raw, dark, picture, mean_dn, crops.crop)
+    plain_crop = partial(baselines.fresh_crop, raw, dark, picture, raw.mean() - 512, 516)
     yield "ss.FreshNoise, 100 crops", lambda: all(crops), lambda: all(map(plain_crop, range(100)))
 
 

@@ -1,7 +1,9 @@
 """The manual's examples run, and it names every option."""
 
+import os
 import re
 import shlex
+import socket
 import subprocess
 import sys
 from contextlib import chdir
@@ -44,6 +46,16 @@ def test_the_slurm_script(workspace):
     script = script.replace("sied-synth", f"{shlex.quote(sys.executable)} -m sied_synth.cli")
     subprocess.run(["bash", "-c", f"SLURM_ARRAY_TASK_ID=3\n{script}"], cwd=workspace, check=True)
     assert len(list((workspace / "dataset/records").iterdir())) == 3
+
+
+def test_the_dask_lines(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        (script,), port = blocks("commands.md", "dask"), free.getsockname()[1]
+    script = script.replace("8786", str(port)).replace("sied-synth", "python -m sied_synth.cli")
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = ["bash", "-c", f"trap 'kill $(jobs -p); wait' EXIT\n{script}"]
+    subprocess.run(command, cwd=workspace, env=os.environ | path, check=True, timeout=300)
+    assert len(list((workspace / "dataset/records").iterdir())) == 18
 
 
 def test_the_sensor_toml(tmp_path):

@@ -62,12 +62,12 @@ def estimate_lux(frame: Frame, profile: Profile, line: Line | None = None) -> Lu
     error = 2 * math.hypot(noise, lux * line.error, lux * gain_error)
     too_dark = lux < 3 * noise
     band = None if too_dark else next((each for each in PAPER_BANDS if each.holds(lux)), None)
-    saturated = np.mean(frame.mosaic >= sensor.nearest.saturation_dn) > 0.01
+    saturated = np.count_nonzero(frame.mosaic >= sensor.nearest.saturation_dn) / frame.mosaic.size
     return LuxEstimate(
         electrons=expo_dn / sensor.gain_dn_per_e,
         lux=None if too_dark else lux,
         lux_error=error,
-        lux_at_most=None if saturated else max(lux, 0) + error,
+        lux_at_most=None if saturated > 0.01 else max(lux, 0) + error,
         band=band.name if band else None,
         lux_basis=line.basis(lux, band or Band(lux, lux), seconds, f_number),
         too_dark=too_dark,
