@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtri_exp
 
 from sied_synth.compiled import Array, kernel
-from sied_synth.noise.rounding import ROUNDING_VARIANCE, harmonics, rounding_effect
+from sied_synth.sensor.rounding import ROUNDING_VARIANCE, harmonics, rounding_effect
 
 _LEVELS, _DRAWS = 256, 128
 _LEAST_SIGMA_DN = 0.12

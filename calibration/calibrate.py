@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sied_synth.arguments import as_path, optional_path
 from sied_synth.calibration import checks, realism, store
 from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.darks import MAX_BANK_FRAMES, fit_darks
@@ -13,7 +14,7 @@ from sied_synth.calibration.flats import gain_from_flats
 from sied_synth.calibration.reader import DarkReader
 from sied_synth.calibration.scene_gain import gains_from_scenes
 from sied_synth.calibration.survey import Survey, survey
-from sied_synth.calibration.switches import advice_on, closed_gaps
+from sied_synth.calibration.switches import advice_on, unsupported_ranges
 from sied_synth.calibration.transfer import Gain
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import cfa_name
@@ -21,8 +22,11 @@ from sied_synth.frames.discover import need_frames
 from sied_synth.frames.frame import MIN_SIDE, Frame
 from sied_synth.frames.read import frame_fingerprint, read_frame
 from sied_synth.frames.scenes import find_scenes
-from sied_synth.noise.profile import Camera, IsoProfile, Profile, ProfileDocument, load_profile
 from sied_synth.progress import track
+from sied_synth.sensor.documents import Camera, IsoProfile, ProfileDocument
+from sied_synth.sensor.model import SensorModel
+from sied_synth.sensor.profile import Profile, load_profile
+from sied_synth.sensor.state import calibrated_state
 from sied_synth.storage.files import PathArgument, digest_of, relative_to
 from sied_synth.threads import ahead
 
@@ -38,21 +42,54 @@ def calibrate(
     out: PathArgument = "profile",
     overwrite: bool = False,
 ) -> Profile:
-    """Measure a camera and store its profile in `out`. Gain comes from `flats`, else `scenes`."""
-    out, darkframes = Path(out), Path(darkframes)
+    """Measure a camera's noise, and store its profile.
+
+    Frames that would spoil the profile are left out, and are named in the log and the report.
+
+    Parameters
+    ----------
+    darkframes : path
+        A folder of frames shot with the lens capped, at least two for each ISO.
+    flats : path, optional
+        A folder of pairs of smooth, lit frames, which give the gain.
+    scenes : path, optional
+        Ordinary scenes, which give the gain where there are no flats. With neither, the gain is
+        unknown until a second call fills it in.
+    out : path
+        The profile's folder. It gets a `report.html` too.
+    overwrite : bool
+        Replace a profile that was made from other frames.
+
+    Returns
+    -------
+    Profile
+
+    Raises
+    ------
+    InputError
+        If a frame can't be read, if no ISO has two good darks, or if `out` holds something else.
+
+    Examples
+    --------
+    >>> profile = ss.calibrate("darkframes/ISO100", flats="flats/ISO100", out="base-iso")
+    >>> round(profile.isos[0].gain_dn_per_e, 2)
+    0.25
+    """
+    out, darkframes = as_path("out", out), as_path("darkframes", darkframes)
+    flats, scenes = optional_path("flats", flats), optional_path("scenes", scenes)
     paths = {"darkframes": need_frames(darkframes, "dark frames")}
     if flats is not None:
-        paths["flats"] = need_frames(Path(flats), "flats")
+        paths["flats"] = need_frames(flats, "flats")
 
     def digest(kind: str) -> str:
         if kind == "scenes" and scenes is not None:
-            paths[kind] = [path for scene in find_scenes(Path(scenes))[0] for path in scene.files]
+            paths[kind] = [path for scene in find_scenes(scenes)[0] for path in scene.files]
         return digest_of([frame_fingerprint(path) for path in paths.get(kind, [])])
 
     if store.is_finished(out, digest, overwrite):
         log.info("%s is already calibrated from these frames: nothing to do.", out)
         return load_profile(out)
-    findings = Findings([Path(folder) for folder in (darkframes, flats, scenes) if folder])
+    findings = Findings([folder for folder in (darkframes, flats, scenes) if folder])
     with store.staging(out) as stage:
         reader = DarkReader(stage)
         camera, groups = _screen(_survey(paths["darkframes"], "darks", reader.keep), findings)
@@ -69,16 +106,14 @@ def calibrate(
                 entry = entry.model_copy(update={"realism": scores})
             entries.append(entry)
 
-        gaps = closed_gaps(entries)
-        # Black and read noise in DN don't depend on the gain, so a stand-in serves to measure it.
-        stand_in = [entry.model_copy(update={"gain_dn_per_e": 1.0}) for entry in entries]
-        darks_only = Profile(ProfileDocument(camera=camera, isos=stand_in, closed_gaps=gaps), banks)
+        gaps = unsupported_ranges(entries)
+        darks_only = SensorModel([calibrated_state(camera, e, banks[e.iso]) for e in entries], gaps)
         fits = (gain_from_flats(group, darks_only, findings) for group in flat_groups.values())
         gains, kinds = [gain for gain in fits if gain], ["darkframes", "flats"]
         if not gains:
             kinds.append("scenes")
             if scenes is not None:
-                gains = gains_from_scenes(find_scenes(Path(scenes))[0], darks_only, findings)
+                gains = gains_from_scenes(find_scenes(scenes)[0], darks_only, findings)
         entries = [_with_gain(entry, gains) for entry in entries]
         findings.advice += [*filter(None, map(advice_on, gaps)), *_advice(entries, gains)]
         document = ProfileDocument(

@@ -13,7 +13,7 @@ from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.sidecar import sidecar_of
-from sied_synth.noise.profile import LeftOut
+from sied_synth.sensor.documents import LeftOut
 
 log = logging.getLogger(__name__)
 

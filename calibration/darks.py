@@ -13,8 +13,10 @@ from sied_synth.calibration.pattern import Stack, fit_pattern
 from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import tile_means, tile_over
-from sied_synth.noise.planes import to_half
-from sied_synth.noise.profile import Analog, Bank, Interval, IsoProfile
+from sied_synth.frames.window import subsample
+from sied_synth.sensor.documents import Analog, Interval, IsoProfile
+from sied_synth.sensor.planes import to_half
+from sied_synth.sensor.state import IsoArrays
 
 MAX_BANK_FRAMES = 8
 
@@ -36,7 +38,7 @@ class Temporal:
 
 def fit_darks(
     darks: list[Survey], mosaics: Iterable[Array], bank_frames: int = MAX_BANK_FRAMES
-) -> tuple[IsoProfile, Bank]:
+) -> tuple[IsoProfile, IsoArrays]:
     """`mosaics` yields the darks' pixels in order. The first `bank_frames` make the bank."""
     frame, count = darks[0].frame, len(darks)
     stack, kept = _stack(mosaics, frame.mosaic.shape, bank_frames)
@@ -49,7 +51,7 @@ def fit_darks(
 
     # From here on, the values are those before rounding.
     fixed, period = pattern.fixed, frame.period
-    some = frame.thin(2000 // period**2).window(fixed)
+    some = subsample(fixed, period, 2000 // period**2)
     levels = np.array([some + tile_over(tile, some.shape) for tile in tiles[:MAX_BANK_FRAMES]])
     converter = fit_converter(levels, temporal.total)
     slope = converter.slope(levels)
@@ -100,7 +102,7 @@ def fit_darks(
             column_sigma_dn=np.sqrt(column),
         ),
     )
-    bank = Bank(np.empty(fixed.shape, np.float16), pixels, rows, columns)
+    bank = IsoArrays(np.empty(fixed.shape, np.float16), pixels, rows, columns)
     to_half(fixed, bank.fixed)
     return entry, bank
 

@@ -15,8 +15,8 @@ from sied_synth.calibration.survey import Survey
 from sied_synth.calibration.transfer import BLOCK, Gain, Points, binned, blocks, signal_blocks
 from sied_synth.compiled import Array
 from sied_synth.frames.read import read_frame
-from sied_synth.noise.profile import Profile
-from sied_synth.noise.sensor import Sensor, sensor_of
+from sied_synth.sensor.model import SensorModel
+from sied_synth.sensor.state import SensorState
 from sied_synth.threads import ahead
 
 LINEAR_SHARE = 0.7
@@ -33,9 +33,9 @@ class _Pair:
     """Each block's temporal variance, less a dark's."""
 
 
-def gain_from_flats(flats: list[Survey], profile: Profile, findings: Findings) -> Gain | None:
+def gain_from_flats(flats: list[Survey], model: SensorModel, findings: Findings) -> Gain | None:
     """From one ISO's flats. None where they hold no usable pair."""
-    sensor = sensor_of(profile, flats[0].frame)
+    sensor = model.state_of(flats[0].frame)
     black = sensor.mean_black_dn
     top = min((flat.clips_at for flat in flats if flat.clips_at), default=flats[0].frame.white_dn)
     lit = []
@@ -104,13 +104,14 @@ def _pair_up(flats: list[Survey], black: float, findings: Findings) -> list[tupl
             pairs.append((flats[i], flats[j]))
     spare = {index for _, i, j in candidates for index in (i, j)}
     for index in sorted(free):
-        reason = "its like are already paired" if index in spare else "no other flat matches it"
-        reason += "" if index in spare else ": it has moved, or was shot only once"
+        reason = "no other flat matches it: it has moved, or was shot only once"
+        if index in spare:
+            reason = "it has no partner: the other flats at this level are already in pairs"
         findings.leave_out(flats[index].frame.name, reason)
     return pairs
 
 
-def _measure(first: Survey, second: Survey, sensor: Sensor, top: int) -> _Pair | None:
+def _measure(first: Survey, second: Survey, sensor: SensorState, top: int) -> _Pair | None:
     """None where the difference shows structure, which noise has not."""
     both = ahead(read_frame, (first.frame.name, second.frame.name))
     frames = [reading.result().centre(2048, 2048) for reading in both]
@@ -146,13 +147,11 @@ def _slope(pairs: list[_Pair]) -> float:
     return float(signal @ excess / (signal @ signal))
 
 
-def _fit(pairs: list[_Pair], sensor: Sensor, points: Points, limit: float, top: int) -> Gain:
+def _fit(pairs: list[_Pair], sensor: SensorState, points: Points, limit: float, top: int) -> Gain:
     """Least squares through the dark's point. The error allows for a curve that is not straight."""
     signal, excess = _joined(pairs)
     # The darks may be from another day, so the flats can move that point within its interval.
-    low, high = sensor.nearest.read_sigma_ci
-    doubt = (high**2 - low**2) / 4 if sensor.served else sensor.read_variance_dn2
-    doubt = np.hypot(doubt, _slope(pairs) * sensor.nearest.offset_sigma_dn)
+    doubt = np.hypot(sensor.read_variance_error_dn2, _slope(pairs) * sensor.offset_sigma_dn)
     error = (sensor.read_variance_dn2 + _slope(pairs) * signal.clip(0)) * np.sqrt(2 / BLOCK**2)
     design = np.stack([signal, np.full_like(signal, doubt)]) / error
     covariance = np.linalg.inv(design @ design.T + np.diag([0, 1]))

@@ -1,23 +1,25 @@
 """Synthetic darks against real ones that were left out of the fit, one at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
 
-from sied_synth.alignment.histogram import kl_divergence
 from sied_synth.calibration.darks import fit_darks
 from sied_synth.calibration.survey import survey
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import tile_means, tile_over
 from sied_synth.frames.frame import Frame
-from sied_synth.noise.darken import darken
-from sied_synth.noise.profile import Camera, NoiseModel, Profile, ProfileDocument, Realism
+from sied_synth.sensor.documents import Camera, Realism
+from sied_synth.sensor.state import calibrated_state
+from sied_synth.synthesis.histogram import kl_divergence
+from sied_synth.synthesis.sample import Recipe, synthesise
+from sied_synth.synthesis.source import noiseless_source
 
 WINDOW = (360, 576)
 _SYNTHETIC = 8  # frames of each model over all folds, at least
 FLOOR = "real"
-MODELS: tuple[NoiseModel, ...] = ("calibrated", "poisson-gaussian", "eld")
+MODELS = ("calibrated", "poisson-gaussian", "eld")
 _BAND_EDGES = (1e-9, 1 / 16, 1 / 4)  # cycles a pixel; the first band is the axis itself
 
 
@@ -30,7 +32,7 @@ class Histograms:
 
 
 @dataclass(frozen=True)
-class _Looks:
+class _Statistics:
     counts: Array
     row_variance: float
     spectrum: Array
@@ -50,31 +52,34 @@ def compare(darks: list[Frame], camera: Camera) -> tuple[dict[str, Realism], His
         np.searchsorted(_BAND_EDGES, fft.rfftfreq(width)),
     ).ravel()
 
-    def looks(frame: Frame) -> _Looks:
-        bins = ((frame.mosaic - black_map + step // 2) // step).clip(-reach, reach) + reach
-        means = tile_over(tile_means(frame.mosaic, frame.period).astype(np.float32), bins.shape)
-        noise = frame.mosaic - means
-        return _Looks(
+    def statistics(mosaic: Array) -> _Statistics:
+        bins = ((mosaic - black_map + step // 2) // step).clip(-reach, reach) + reach
+        means = tile_over(tile_means(mosaic, darks[0].period).astype(np.float32), bins.shape)
+        noise = mosaic - means
+        return _Statistics(
             np.bincount(bins.ravel(), minlength=2 * reach + 1),
             float(noise.mean(axis=1).var()),
             np.bincount(bands, (abs(fft.rfft2(noise)) ** 2).ravel())[1:],
         )
 
-    real = [looks(dark) for dark in darks]
-    pairs: dict[str, list[tuple[_Looks, _Looks]]] = {name: [] for name in (FLOOR, *MODELS)}
+    real = [statistics(dark.mosaic) for dark in darks]
+    pairs: dict[str, list[tuple[_Statistics, _Statistics]]] = {
+        name: [] for name in (FLOOR, *MODELS)
+    }
     seeds = range(-(-_SYNTHETIC // len(darks)) * len(darks))
     for out, left_out in enumerate(real):
         rest = [(out + ahead) % len(darks) for ahead in range(1, len(darks))]
         entry, bank = fit_darks([surveys[i] for i in rest], (darks[i].mosaic for i in rest), 2)
-        entry = entry.model_copy(update={"gain_dn_per_e": 1.0})  # no light, so any gain serves
-        profile = Profile(ProfileDocument(camera=camera, isos=[entry]), {entry.iso: bank})
+        # Without light, the gain plays no part.
+        state = replace(calibrated_state(camera, entry, bank), gain_dn_per_e=1.0)
+        no_light = noiseless_source(np.zeros((height, width)), darks[0].window, state)
         pairs[FLOOR] += [(left_out, real[i]) for i in rest]
         for model in MODELS:
             made = (
-                darken(darks[out], profile, 0, seed=s, noise=model)
+                synthesise(Recipe(state, 0, s, model), no_light).image.values
                 for s in seeds[out :: len(darks)]
             )
-            pairs[model] += [(left_out, looks(frame)) for frame in made]
+            pairs[model] += [(left_out, statistics(mosaic)) for mosaic in made]
     totals = {name: np.sum([b.counts for _, b in both], axis=0) for name, both in pairs.items()}
     histograms = Histograms(
         step * np.arange(-reach, reach + 1), {name: n / n.sum() for name, n in totals.items()}
@@ -82,7 +87,7 @@ def compare(darks: list[Frame], camera: Camera) -> tuple[dict[str, Realism], His
     return {name: _score(both) for name, both in pairs.items()}, histograms
 
 
-def _score(pairs: list[tuple[_Looks, _Looks]]) -> Realism:
+def _score(pairs: list[tuple[_Statistics, _Statistics]]) -> Realism:
     decibels = [10 * np.log10((b.spectrum + 1e-9) / (a.spectrum + 1e-9)) for a, b in pairs]
     return Realism(
         kl=np.mean([kl_divergence(a.counts, b.counts) for a, b in pairs]),

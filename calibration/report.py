@@ -5,9 +5,10 @@ import numpy as np
 
 from sied_synth.calibration.realism import FLOOR, MODELS, Histograms
 from sied_synth.calibration.transfer import Gain
-from sied_synth.noise.profile import Interval, IsoProfile, Profile
-from sied_synth.noise.sensor import describe_ranges, served_ranges
 from sied_synth.report.page import Picture, Section, Table, new_plot, page, plotted
+from sied_synth.sensor.documents import Interval, IsoProfile
+from sied_synth.sensor.model import describe_ranges
+from sied_synth.sensor.profile import Profile
 
 _MOST_MAPS = 3
 
@@ -70,7 +71,7 @@ def profile_page(profile: Profile, gains: list[Gain], histograms: dict[int, Hist
         Section("Shading", pictures=[_shading(profile, entry) for entry in shown]),
         Section("Hot pixels", pictures=[_hot_pixels(profile, entry) for entry in shown]),
     ]
-    lead = f"{camera.sensor}. Serves ISO {describe_ranges(served_ranges(profile))}."
+    lead = f"{camera.sensor}. Supports ISO {describe_ranges(profile.iso_ranges)}."
     return page(f"Noise profile: {camera.name or 'unnamed camera'}", lead, sections)
 
 
@@ -137,7 +138,9 @@ def _against_iso(profile: Profile) -> list[Picture]:
         low, high = np.log2(axes.get_ylim())
         steps = 2.0 ** np.arange(np.ceil(low), high, np.ceil((high - low) / 7))
         axes.set_yticks(steps, (f"{step:.3g}" for step in steps))
-        pictures.append(plotted(figure, f"Noise in {unit}. No ISO in a grey gap is served."))
+        pictures.append(
+            plotted(figure, f"Noise in {unit}. ISOs in a grey range are not supported.")
+        )
     return pictures
 
 
@@ -155,7 +158,7 @@ def _histogram(iso: int, histograms: Histograms) -> Picture:
 
 
 def _shading(profile: Profile, entry: IsoProfile) -> Picture:
-    fixed = profile.banks[entry.iso].fixed
+    fixed = profile.arrays[entry.iso].fixed
     step = max(1, min(fixed.shape) // 600) | 1
     small = cv2.medianBlur(fixed[::step, ::step].astype(np.float32), 3)
     small = cv2.resize(
@@ -171,7 +174,7 @@ def _shading(profile: Profile, entry: IsoProfile) -> Picture:
 
 
 def _hot_pixels(profile: Profile, entry: IsoProfile) -> Picture:
-    fixed = profile.banks[entry.iso].fixed
+    fixed = profile.arrays[entry.iso].fixed
     # Positive float16 values rise with their bit patterns, which NumPy compares far faster.
     least = np.float16(5 * entry.read_sigma_dn).view(np.int16)
     found = np.flatnonzero(fixed.view(np.int16) > least)

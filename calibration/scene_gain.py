@@ -14,9 +14,8 @@ from sied_synth.errors import InputError
 from sied_synth.frames.pairs import check_pair
 from sied_synth.frames.read import read_frame
 from sied_synth.frames.scenes import Scene
-from sied_synth.noise.profile import Profile
-from sied_synth.noise.sensor import sensor_of
 from sied_synth.progress import track
+from sied_synth.sensor.model import SensorModel
 
 MAX_SCENES = 24
 MAX_MARGIN = 0.25
@@ -32,13 +31,13 @@ class _Evidence:
     clips_at: int | None
 
 
-def gains_from_scenes(scenes: list[Scene], profile: Profile, findings: Findings) -> list[Gain]:
+def gains_from_scenes(scenes: list[Scene], model: SensorModel, findings: Findings) -> list[Gain]:
     """A gain for each ISO whose scenes fix it to 5%, or else one from all of them together."""
     step = max(1, len(scenes) / MAX_SCENES)
     found = []
     for index in track(np.arange(0, len(scenes), step).astype(int), "Reading scenes"):
         try:
-            found.append(_evidence(scenes[index], profile))
+            found.append(_evidence(scenes[index], model))
         except InputError as error:
             findings.leave_out(str(scenes[index].long), str(error).rstrip("."))
     found = [each for each in found if len(each.points.signal) >= _LEAST_POINTS]
@@ -64,14 +63,14 @@ def _allowing_for_grain(gain: Gain) -> Gain:
     return replace(gain, margin=gain.margin + gain.dn_per_e * min(0.01**2 * electrons, 0.2))
 
 
-def _evidence(scene: Scene, profile: Profile) -> _Evidence:
+def _evidence(scene: Scene, model: SensorModel) -> _Evidence:
     long = read_frame(scene.long)
-    profile.check_camera(long, "It gives no gain")
+    model.camera.check(long, "It gives no gain")
     clips_at = survey(long).clips_at
-    top, sensor = clips_at or long.white_dn, sensor_of(profile, long)
+    top, sensor = clips_at or long.white_dn, model.state_of(long)
     short = read_frame(scene.short) if scene.short else None
     if short and short.sensor == long.sensor and not check_pair(short, long, top):
-        sensors = sensor_of(profile, short), sensor
+        sensors = model.state_of(short), sensor
         points = from_pair(short.centre(*_WINDOW), long.centre(*_WINDOW), sensors, top)
         if len(points.signal) >= _LEAST_POINTS:  # or else read noise swamps the short exposure
             return _Evidence(

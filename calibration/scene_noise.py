@@ -14,14 +14,17 @@ from sied_synth.calibration.transfer import BLOCK, Points, blocks, signal_blocks
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import whole_tiles
 from sied_synth.frames.frame import Frame
-from sied_synth.noise.rounding import ROUNDING_VARIANCE
-from sied_synth.noise.sensor import Sensor
+from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.rounding import ROUNDING_VARIANCE
+from sied_synth.sensor.state import SensorState
 
 _U, _V = np.indices((BLOCK, BLOCK))
 _HIGH, _MIDDLE = _U + _V >= 8, (_U + _V >= 2) & (_U + _V < 8)  # _HIGH has no row or column noise
 
 
-def from_pair(short: Frame, long: Frame, sensors: tuple[Sensor, Sensor], top: int) -> Points:
+def from_pair(
+    short: Frame, long: Frame, sensors: tuple[SensorState, SensorState], top: int
+) -> Points:
     dim, bright = signal_blocks(short, sensors[0]), signal_blocks(long, sensors[1])
     clear = _unclipped(blocks(np.maximum(short.mosaic, long.mosaic), long.period), top)
     dim, bright = dim[clear], bright[clear]
@@ -31,17 +34,17 @@ def from_pair(short: Frame, long: Frame, sensors: tuple[Sensor, Sensor], top: in
     spectra = fft.dctn(dim - np.float32(k) * bright, axes=(1, 2), norm="ortho")
     dark = _dark(sensors[0]) + k**2 * _dark(sensors[1])
     level, variance, error, texture = _quietest(signal, spectra[:, _MIDDLE], spectra[:, _HIGH], 0.9)
-    return _points(level, variance - dark, error, texture, dark, sensors[0].served)
+    return _points(level, variance - dark, error, texture, dark, sensors[0].supported)
 
 
-def from_frame(frame: Frame, sensor: Sensor, top: int) -> Points:
+def from_frame(frame: Frame, sensor: SensorState, top: int) -> Points:
     side, dark = -(-BLOCK // frame.period) * frame.period, _dark(sensor)
 
     def patches(image: Array) -> Array:
         return whole_tiles(image, side).swapaxes(1, 2).reshape(-1, side, side)
 
     clear = _unclipped(patches(frame.mosaic), top)
-    values = patches(sensor.signal(frame))[clear].reshape(-1, side**2)
+    values = patches(SensorImage.of(frame, sensor).signal())[clear].reshape(-1, side**2)
     points, gain = Points(*np.zeros((3, 0))), float(np.sqrt(dark)) / 3
     for _ in range(3 if len(values) > 4 * side**2 else 0):
         # Anscombe's transform gives every colour the same variance, which is the gain.
@@ -50,7 +53,7 @@ def from_frame(frame: Frame, sensor: Sensor, top: int) -> Points:
         level, variance, error, texture = _quietest(values.mean(axis=1), middle, high, 0.15)
         scale = level + pedestal - 3 / 8 * gain
         points = _points(
-            level, variance * scale - dark, error * scale, texture * scale, dark, sensor.served
+            level, variance * scale - dark, error * scale, texture * scale, dark, sensor.supported
         )
         if not len(points.signal):
             break
@@ -58,7 +61,7 @@ def from_frame(frame: Frame, sensor: Sensor, top: int) -> Points:
     return points
 
 
-def _dark(sensor: Sensor) -> float:
+def _dark(sensor: SensorState) -> float:
     return sensor.pixel_sigma_dn**2 + ROUNDING_VARIANCE
 
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,10 @@ from sied_synth.calibration.realism import Histograms
 from sied_synth.calibration.report import profile_page
 from sied_synth.calibration.transfer import Gain
 from sied_synth.errors import InputError
-from sied_synth.noise.profile import DOCUMENT, Bank, Profile, ProfileDocument, bank_files
 from sied_synth.report.page import REPORT
+from sied_synth.sensor.documents import ProfileDocument
+from sied_synth.sensor.profile import DOCUMENT, Profile, array_file
+from sied_synth.sensor.state import IsoArrays
 from sied_synth.storage import documents, locks
 from sied_synth.storage.files import PARTIAL, write_text
 
@@ -54,12 +57,14 @@ def staging(out: Path) -> Iterator[Path]:
             shutil.rmtree(out, ignore_errors=True)
 
 
-def stage_bank(stage: Path, iso: int, bank: Bank) -> Bank:
+def stage_bank(stage: Path, iso: int, bank: IsoArrays) -> IsoArrays:
     """Move a bank from memory to disk."""
-    files = {name: stage / file for name, file in bank_files(iso).items()}
+    files = {name: stage / array_file(iso, name) for name in vars(bank)}
     for name, path in files.items():
         np.save(path, getattr(bank, name))
-    return Bank(**{name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()})
+    return IsoArrays(
+        **{name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()}
+    )
 
 
 def commit(
@@ -72,7 +77,9 @@ def commit(
         (out / name).unlink(missing_ok=True)
     for path in out.glob("iso*.npy"):
         iso = path.name[3:].partition("-")[0]
-        if iso.isdecimal() and path.name in bank_files(int(iso)).values():
+        if iso.isdecimal() and path.name in (
+            array_file(int(iso), f.name) for f in fields(IsoArrays)
+        ):
             path.unlink()
     for path in [*stage.glob("*.npy"), stage / DOCUMENT, stage / REPORT]:
         path.replace(out / path.name)

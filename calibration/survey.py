@@ -7,6 +7,7 @@ import numpy as np
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import tile_over
 from sied_synth.frames.frame import Frame
+from sied_synth.frames.window import subsample
 
 _CELL = 16
 
@@ -56,7 +57,7 @@ def survey(frame: Frame) -> Survey:
     by_phase = columns / np.bincount(np.arange(height) % period)[:, None]
     tile = np.stack([by_phase[:, x::period].mean(axis=1) for x in range(period)], axis=1)
     cells = strips[:-1, : width // size * size].reshape(height // size, -1, size).sum(axis=2)
-    sample = frame.thin(250_000 // period**2).mosaic
+    sample = subsample(frame.mosaic, period, 250_000 // period**2)
     lowest, middle = int(sample.min()), frame.centre(512, 512).mosaic.astype(np.float32)
     steps = abs(middle[:, period:] - middle[:, :-period])
     return Survey(

@@ -7,16 +7,16 @@ some converter noise with no switch, so a gap's converter noise must come from a
 
 from itertools import pairwise
 
-from sied_synth.noise.profile import Gap, IsoProfile
+from sied_synth.sensor.documents import IsoProfile, UnsupportedRange
 
 MAX_FALL = 0.3
 _NARROW = 1.3  # a third of a stop: cameras offer no ISO in between
 _WIDE = 8  # beyond this ratio, the next gap says too little of the converter
 
 
-def closed_gaps(isos: list[IsoProfile]) -> list[Gap]:
+def unsupported_ranges(isos: list[IsoProfile]) -> list[UnsupportedRange]:
     gaps = list(pairwise(isos))
-    closed: list[Gap] = []
+    closed: list[UnsupportedRange] = []
     for index, (below, above) in enumerate(gaps):
         converter = 0.0
         if index > 0:
@@ -32,11 +32,11 @@ def closed_gaps(isos: list[IsoProfile]) -> list[Gap]:
         if own_above < (1 - MAX_FALL) ** 2 * own_below or _variance(above) < 0.9 * _variance(below):
             known = index > 0 and not closed
             found = known or _variance(above) < _variance(below) or above.iso < _NARROW * below.iso
-            closed.append(Gap(below=below.iso, above=above.iso, switch_found=found))
+            closed.append(UnsupportedRange(below=below.iso, above=above.iso, switch_found=found))
     return closed
 
 
-def advice_on(gap: Gap) -> str | None:
+def advice_on(gap: UnsupportedRange) -> str | None:
     """Which darks would narrow a gap. None where it is as narrow as it gets."""
     if gap.above < _NARROW * gap.below:
         return None

@@ -7,7 +7,8 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import whole_tiles
 from sied_synth.frames.frame import Frame
-from sied_synth.noise.sensor import Sensor
+from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.state import SensorState
 
 BLOCK = 8
 
@@ -41,8 +42,8 @@ def blocks(image: Array, period: int) -> Array:
     return split.transpose(0, 3, 2, 5, 1, 4).reshape(-1, BLOCK, BLOCK)
 
 
-def signal_blocks(frame: Frame, sensor: Sensor) -> Array:
-    return blocks(sensor.signal(frame), frame.period)
+def signal_blocks(frame: Frame, sensor: SensorState) -> Array:
+    return blocks(SensorImage.of(frame, sensor).signal(), frame.period)
 
 
 def binned(signal: Array, excess: Array, bins: int = 24) -> Points:

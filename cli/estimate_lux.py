@@ -34,11 +34,8 @@ def estimate_lux(
     if as_json:
         common.print_json([{"frame": name, **asdict(each)} for name, each in found.items()])
         return
-    rows = []
-    for name, each in found.items():
-        lux = f"too dark to tell: under {each.lux_at_most or 0:.2g}"
-        if each.lux is not None:
-            lux = f"{each.lux:.3g} ± {each.lux_error:.2g}"
-            lux = lux if each.lux_at_most else f"saturated: over {each.lux:.3g}"
-        rows.append((name, lux, each.band or "-", each.lux_basis, f"{each.electrons:.3g}"))
+    rows = [
+        (name, each.describe(), each.band or "-", each.lux_basis, f"{each.electrons:.3g}")
+        for name, each in found.items()
+    ]
     common.print_table(Table(("Frame", "Lux", "Band", "Basis", "Electrons"), rows))

@@ -9,13 +9,26 @@ from typing import Any
 import click
 
 import sied_synth as ss
+from sied_synth.arguments import one_of
 from sied_synth.cli import common
 
 
 def _band(text: str) -> tuple[float, float]:
-    from sied_synth.alignment.bands import parse_band
+    from sied_synth.synthesis.bands import parse_band
 
     return parse_band(text)
+
+
+def _noise_model(name: str) -> str:
+    from sied_synth.synthesis.noise_models import NOISE_MODELS
+
+    return one_of("The noise model", name, NOISE_MODELS)
+
+
+def _layout(name: str) -> str:
+    from sied_synth.dataset.layouts import LAYOUTS
+
+    return one_of("The layout", name, LAYOUTS)
 
 
 def _isos(text: str) -> tuple[int, int]:
@@ -91,9 +104,9 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
 )
 @click.option(
     "--noise",
-    type=click.Choice(["calibrated", "poisson-gaussian", "eld", "paper"]),
+    type=common.Parsed("model", _noise_model),
     default="calibrated",
-    help="calibrated uses your darks. The others are published models, for comparison.",
+    help="calibrated uses your darks. poisson-gaussian, eld and paper are published models.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--crop", type=_SIZE, default="3840x2160", help="Each side at most the frame's.")
@@ -107,9 +120,9 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
 )
 @click.option(
     "--layout",
-    type=click.Choice(["native", "sied"]),
+    type=common.Parsed("layout", _layout),
     default="native",
-    help="DNG and PNG, or what the paper's code reads.",
+    help="native is DNG and PNG. sied is what the paper's code reads.",
 )
 @click.option("--jobs", type=click.IntRange(1), help="Scenes at a time.  [default: all cores]")
 @common.overwrite_option

@@ -89,7 +89,7 @@ def _frame(path: Path, preview: bool) -> dict[str, Any]:
 
 
 def _profile(path: Path) -> dict[str, Any]:
-    from sied_synth.noise.sensor import describe_ranges, served_ranges
+    from sied_synth.sensor.model import describe_ranges
 
     profile = ss.load_profile(path)
     document = profile.document
@@ -97,7 +97,7 @@ def _profile(path: Path) -> dict[str, Any]:
         "format_version": document.format_version,
         "camera": profile.camera.name,
         "sensor": profile.camera.sensor,
-        "serves_iso": describe_ranges(served_ranges(profile)),
+        "serves_iso": describe_ranges(profile.iso_ranges),
         "left_out": [f"{each.file}: {each.reason}" for each in document.left_out],
         "notes": document.notes + document.advice,
         "isos": [entry.model_dump(mode="json") for entry in profile.isos],

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import sied_synth as ss
+from sied_synth.arguments import one_of
 from sied_synth.cli import common
 
 _dataset = click.argument("dataset", type=common.PATH, default="dataset")
@@ -25,13 +26,20 @@ def _extra() -> Iterator[None]:
         ) from error
 
 
+def _model(name: str) -> str:
+    with _extra():
+        from sied_synth.restoration.models.catalogue import NETWORKS
+
+    return one_of("The model", name, NETWORKS)
+
+
 @click.command()
 @_dataset
 @click.option("--out", type=common.PATH, default="run", help="For checkpoints and curves.")
 @click.option(
     "--model",
-    type=click.Choice(["diffusion", "unet"]),
-    help="The paper's, or a baseline.  [default: diffusion]",
+    type=common.Parsed("name", _model),
+    help="diffusion is the paper's, and unet a baseline.  [default: diffusion]",
 )
 @click.option("--preset", default="small", help="small, paper, or a TOML file of settings.")
 @click.option("--band", help="Train on one band, as in 0.001-0.01.  [default: all]")
@@ -76,9 +84,7 @@ def restore(
     """Restore dark frames, or folders of them, to PNG pictures."""
     with _extra():
         model = ss.load_checkpoint(checkpoint, device)
-    results = ss.restore_files(
-        frames, model, out, ss.load_profile(profile) if profile else None, overwrite
-    )
+    results = ss.restore_files(frames, model, out, profile, overwrite)
     errors = [result for result in results.values() if not isinstance(result, Path)]
     for error in errors:
         click.echo(f"Error: {error}", err=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sied_synth as ss
-from sied_synth.noise.darken import _shifted
+from sied_synth.sensor.line_noise import LineSpectrum
 from tests.helpers import calibrated, texture
 
 CAMERA = ss.SimulatedCamera(width=512, height=640, seed=21, offset_share=0)
@@ -161,7 +161,7 @@ def test_no_two_samples_share_noise_and_splits_share_no_darks(profile):
         ({"scale": 1.5}, "noisier than a real capture"),
         ({"scale": 0.01, "iso": 2000}, "doesn't cover ISO 2000"),
         ({"scale": 0.01, "iso": 25600}, "doesn't cover ISO 25600"),
-        ({"scale": float("nan")}, "finite scale"),
+        ({"scale": float("nan")}, "finite number"),
         ({"scale": 0.1, "noise": "gauss"}, "expected one of"),
     ],
 )
@@ -177,24 +177,25 @@ def test_a_crop_outside_its_sensor_is_refused(profile):
 
 
 def test_a_dark_that_slopes_gives_a_slope_and_no_step(profile):
-    bank = profile.banks[6400]
+    bank = profile.arrays[6400]
     ramp = np.broadcast_to(np.linspace(-1, 1, CAMERA.height, dtype=np.float32), bank.rows.shape)
-    banks = {**profile.banks, 6400: replace(bank, rows=ramp, pixels=np.zeros_like(bank.pixels))}
+    banks = {**profile.arrays, 6400: replace(bank, rows=ramp, pixels=np.zeros_like(bank.pixels))}
     sloping, source = (
-        replace(profile, banks=banks),
+        replace(profile, arrays=banks),
         CAMERA.capture(100.0, 100, np.random.default_rng(0)),
     )
-    frames = [ss.darken(source, sloping, 0, 6400, seed).mosaic for seed in range(12)]
+    frames = [ss.darken(source, sloping, 0, 6400, seed).mosaic for seed in range(200)]
     rows = np.array([(frame - bank.fixed.astype(float)).mean(axis=1) for frame in frames])
     rises = rows[:, -2:].mean(axis=1) - rows[:, :2].mean(axis=1)
-    assert abs(rises) == pytest.approx(12**0.5 * CAMERA.row_sigma_dn(6400), rel=0.2)
-    assert abs(rows[:, 2:] - rows[:, :-2]).max() < 0.1 * abs(rises).min()
+    assert rises.std() == pytest.approx(12**0.5 * CAMERA.row_sigma_dn(6400), rel=0.2)
+    assert abs(rows[:, 2:] - rows[:, :-2]).max() < 0.1 * rises.std()
     assert rises.min() < 0 < rises.max()
 
 
-def test_shifting_a_dark_adds_no_slow_row_noise():
+def test_white_rows_give_no_slow_row_noise():
     rng = np.random.default_rng(0)
-    lines = rng.standard_normal((2000, 640))
-    shifted = [_shifted(line, rng.integers(640), rng.choice([-1, 1])) for line in lines]
-    quarters = np.reshape(shifted, (-1, 160)).mean(axis=1)
+    drawn = [
+        LineSpectrum.measured(lines).draw(rng) for lines in rng.standard_normal((2000, 2, 640))
+    ]
+    quarters = np.reshape(drawn, (-1, 160)).mean(axis=1)
     assert quarters.var() * 160 == pytest.approx(1, abs=5 * (2 / len(quarters)) ** 0.5)

@@ -16,7 +16,7 @@ pytest.importorskip("torch")
 
 import sied_synth as ss
 from sied_synth.cli.main import main
-from sied_synth.dataset.documents import Sample
+from sied_synth.dataset.documents import ManifestEntry
 from sied_synth.restoration.settings import Settings
 from tests.helpers import linked, run
 
@@ -70,7 +70,7 @@ def test_every_option_key_and_setting_is_documented():
     }
     for names, page in (
         (options, "commands"),
-        (Sample.model_fields, "formats"),
+        (ManifestEntry.model_fields, "formats"),
         (Settings.model_fields, "restoration"),
     ):
         text = (DOCS / f"{page}.md").read_text()

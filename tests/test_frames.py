@@ -23,7 +23,7 @@ from sied_synth.frames.cfa import BAYER, MONO, XTRANS, cfa_name, mosaic_of
 from sied_synth.frames.chart import chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb, srgb_from_linear
 from sied_synth.frames.demosaic import _weights
-from sied_synth.frames.isp import camera_rgb_strips, preview, upright
+from sied_synth.frames.isp import IspSettings, camera_rgb_strips, preview, upright
 from sied_synth.frames.pictures import encode_png
 from sied_synth.simulation.camera import COLOR_MATRIX, WHITE_BALANCE
 from tests.helpers import run, run_json
@@ -173,7 +173,7 @@ def test_our_png_holds_the_picture(shape):
 @pytest.mark.parametrize("cfa", [BAYER[2], XTRANS, ("RGBGR", "GBRGB", "BRGRG", "GGBBR", "RBGRG")])
 def test_the_demosaic_is_its_weights_applied_pixel_by_pixel(cfa):
     period, mosaic = len(cfa), np.random.default_rng(0).integers(0, 1000, (199, 41), np.uint16)
-    strips = camera_rgb_strips(ss.Frame(mosaic, cfa, 1000))
+    strips = camera_rgb_strips(mosaic, IspSettings.of(ss.Frame(mosaic, cfa, 1000)))
     found = np.concatenate([planes for _, planes in strips], axis=1)
     rows, columns = (
         np.r_[np.arange(-2, 0) + period, :side, np.arange(side, side + 2) - period]
@@ -189,7 +189,8 @@ def test_an_amplified_preview_of_grey_in_deep_noise_is_grey():
     gains = mosaic_of(np.broadcast_to(1 / np.array(WHITE_BALANCE), (960, 960, 3)), BAYER[0])
     noisy = np.random.default_rng(0).normal(500 + 2 * gains, 10)
     frame = ss.Frame(np.rint(noisy).astype(np.uint16), BAYER[0], 1500, np.full((2, 2), 500.0))
-    picture = preview(replace(frame, white_balance=WHITE_BALANCE), gain=100, width=10)
+    settings = IspSettings.of(replace(frame, white_balance=WHITE_BALANCE))
+    picture = preview(frame.mosaic, settings, gain=100, width=10)
     assert picture.mean(axis=(0, 1)) == pytest.approx([255 * srgb_from_linear(0.2)] * 3, abs=5)
 
 

@@ -10,15 +10,15 @@ import pytest
 import rawpy
 
 import sied_synth as ss
-from sied_synth.alignment.chart import Chart
-from sied_synth.alignment.eta import align
-from sied_synth.alignment.histogram import TILES
-from sied_synth.alignment.standards import load_standards
 from sied_synth.frames.cfa import XTRANS, cfa_name
 from sied_synth.frames.chart import chart_reflectance
-from sied_synth.noise.darken import Darkener
-from sied_synth.noise.sensor import sensor_at, sensor_of
-from sied_synth.noise.source import Source
+from sied_synth.sensor.image import SensorImage
+from sied_synth.synthesis.alignment import search_eta
+from sied_synth.synthesis.chart import StandardChart
+from sied_synth.synthesis.histogram import TILES
+from sied_synth.synthesis.sample import Recipe, synthesise
+from sied_synth.synthesis.source import Source
+from sied_synth.synthesis.standards import load_standards
 from tests.helpers import SMALL, contents, manifest, run, run_json
 
 CHART = chart_reflectance(SMALL.width, SMALL.height)
@@ -86,14 +86,18 @@ def test_a_scenes_crops_share_a_split_and_show_their_place(workspace):
 @pytest.mark.parametrize("lux", [0.003, 0.03])
 def test_eta_recovers_a_planted_error(studio, lux, planted):
     profile = ss.load_profile(studio / "profile")
-    chart = Chart(profile, load_standards(studio / "standards", profile), None, "calibrated")
+    standards, target = load_standards(studio / "standards", profile), profile.sensor.state_at(6400)
+    chart = StandardChart(profile.sensor, standards, None, "calibrated")
     frame = SMALL.capture(SMALL.electrons(CHART, 10, 1, 2), 100, np.random.default_rng(0))
-    source, target = Source(frame, sensor_of(profile, frame)), sensor_at(profile, 6400)
-    viewer = chart.viewer(target, SMALL.electrons(CHART, lux, 1, 2).mean())
-    ratio = planted * viewer.level_dn / source.expo_dn
-    found = align(
-        Darkener(source.thinned(TILES), target), ratio, viewer, chart.counts(viewer, 1), 2
-    )
+    source = Source(SensorImage.of(frame, profile.sensor.state_of(frame)))
+    expo_dn = SMALL.electrons(CHART, lux, 1, 2).mean() * target.gain_dn_per_e
+    ratio = planted * expo_dn / source.image.expo_dn
+
+    def trial(factor):
+        sample = synthesise(Recipe(target, ratio * factor, 2), source.subsample(TILES))
+        return chart.histogram_of(sample.image, target, expo_dn)
+
+    found = search_eta(trial, chart.histogram(target, expo_dn, 1), np.inf)
     assert found.factor * planted == pytest.approx(1, abs=0.05)
     assert planted != 1 or found.factor == 1
 
@@ -215,7 +219,7 @@ def test_a_sensor_described_by_gain_db(tmp_path):
         (["--lux", "1", "--electrons", "1"], 2, "not both"),
         (["--shard", "3/3"], 2, "from 0"),
         (["--iso", "50000"], 1, "doesn't cover ISO 50000"),
-        (["--iso", "1800"], 1, "serves ISO 100-1600, 2000-6400"),
+        (["--iso", "1800"], 1, "supports ISO 100-1600, 2000-6400"),
         (["--scenes", "profile/../empty"], 1, "holds no scenes"),
         (["--profile", "scenes"], 1, "no profile at scenes"),
         (["--layout", "sied"], 1, "at least 3840x2160"),

@@ -17,8 +17,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torch.utils.data import DataLoader
 
 import sied_synth as ss
+from sied_synth.dataset.capture import Capture
 from sied_synth.frames.cfa import XTRANS, cfa_name
-from sied_synth.noise.sensor import sensor_of
 from sied_synth.restoration import metrics, restore, trainer
 from tests.helpers import SMALL, copy_of, linked, manifest, run, run_json
 
@@ -112,11 +112,11 @@ def test_tiles_leave_no_trace(folder, changes, monkeypatch):
     frame = ss.read_frame(folder / "dataset" / manifest(folder / "dataset")[2]["low"]).crop(
         3, 1, 377, 261
     )
-    sensor = sensor_of(model.profile, frame)
-    whole = restore.restore_mosaic(frame, sensor, model)
+    capture = Capture.of(frame, model.profile)
+    whole = restore.restore_capture(capture, model)
     monkeypatch.setattr(restore, "_KEPT_BYTES", 1e6)
     assert whole.shape == (261, 377, 3) and whole.std() > 1
-    assert abs(restore.restore_mosaic(frame, sensor, model, tile=64) - whole.astype(int)).max() <= 1
+    assert abs(restore.restore_capture(capture, model, tile=64) - whole.astype(int)).max() <= 1
 
 
 def test_restore_needs_only_the_checkpoint_and_turns_frames_upright(trained, tmp_path):
@@ -251,7 +251,7 @@ def test_fine_tuning_never_overwrites_its_start(folder):
 
 def test_a_collapsed_latent_is_reported(folder, monkeypatch):
     monkeypatch.setattr(
-        "sied_synth.restoration.networks.DiffusionRestorer.true_latent",
+        "sied_synth.restoration.models.diffusion_restorer.DiffusionRestorer.true_latent",
         lambda self, t: torch.full((len(t), 3, 6, 6), 0.5),
     )
     assert "latent has collapsed" in train(folder).stderr

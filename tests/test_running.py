@@ -15,7 +15,8 @@ import pytest
 from distributed import LocalCluster
 
 import sied_synth as ss
-from sied_synth.dataset import layouts, worker
+from sied_synth.dataset import worker
+from sied_synth.dataset.layouts import base
 from sied_synth.storage import locks
 from tests.helpers import contents, copy_of, linked, manifest, run, run_json
 
@@ -52,9 +53,7 @@ def test_many_jobs(workspace, expected):
 
 def test_a_band_added_after_an_upgrade_keeps_the_references(workspace, monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr(
-            layouts, "encode_png", lambda rgb: cv2.imencode(".png", rgb[..., ::-1])[1].data
-        )
+        older.setattr(base, "encode_png", lambda rgb: cv2.imencode(".png", rgb[..., ::-1])[1].data)
         run(workspace, "generate", "--lux", "0.01-0.1")
     references = contents(workspace / "dataset/reference")
     run(workspace, "generate", "--lux", "0.001-0.01")

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sied_synth as ss
-from sied_synth.alignment.bands import parse_band
 from sied_synth.frames import discover
 from sied_synth.frames.pairs import check_pair
 from sied_synth.frames.scenes import find_scenes, parse_sid_name
+from sied_synth.synthesis.bands import parse_band
 from tests.helpers import SMALL, manifest, run, run_json, texture
 
 LEVELS = st.floats(1e-9, 1e9)

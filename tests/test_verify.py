@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sied_synth as ss
-from sied_synth.noise import darken
+from sied_synth.synthesis.backend import darkening
 from tests.helpers import SMALL, contents, copy_of, manifest, run, run_json, texture
 
 KEYS = "kl kl_mean kl_brighter kl_darker level_ratio level_se noise_ratio kl_same_scene"
@@ -16,9 +16,9 @@ KEYS = "kl kl_mean kl_brighter kl_darker level_ratio level_se noise_ratio kl_sam
 
 def plant(monkeypatch, fault):
     """Pass the kernel's terms through `fault`. The manifest and the hashes stay consistent."""
-    kernel = darken.add_noise
+    kernel = darkening.add_noise
     monkeypatch.setattr(
-        darken, "add_noise", lambda light, dark, *rest: kernel(*fault(light, dark), *rest)
+        darkening, "add_noise", lambda light, dark, *rest: kernel(*fault(light, dark), *rest)
     )
 
 
@@ -62,7 +62,7 @@ def test_a_level_20_percent_off_fails(workspace, monkeypatch, factor):
 def test_doubled_read_noise_fails(workspace, monkeypatch):
     plant(
         monkeypatch,
-        lambda light, dark: (light, dark._replace(variance=np.float32(4 * dark.variance))),
+        lambda light, dark: (light, dark._replace(pixel_share=np.float32(4 * dark.pixel_share))),
     )
     assert all(failed == {"noise_ratio"} for failed in failures(workspace, monkeypatch).values())
 
@@ -70,9 +70,11 @@ def test_doubled_read_noise_fails(workspace, monkeypatch):
 def test_missing_shot_noise_fails(workspace, monkeypatch):
     def finer_electrons(light, dark):
         light = light._replace(
-            e_per_dn=np.float32(light.e_per_dn * 1000), pool_sigma_e=np.float32(0)
+            e_per_dn=np.float32(light.e_per_dn * 1000), pooling_sigma_e=np.float32(0)
         )
-        return light, dark._replace(gain=np.float32(dark.gain / 1000), variance_per_e=np.float32(0))
+        return light, dark._replace(
+            gain=np.float32(dark.gain / 1000), share_per_uncounted_e=np.float32(0)
+        )
 
     plant(monkeypatch, finer_electrons)
     assert failures(workspace, monkeypatch, "--lux", "0.01-0.1") == {"0.01-0.1": {"noise_ratio"}}

@@ -1,1 +1,1 @@
-"""Planning, generating, laying out and verifying datasets."""
+"""Planning, writing and reading datasets."""

@@ -5,21 +5,24 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from sied_synth.alignment.bands import Band
-from sied_synth.alignment.line import Basis, Line
 from sied_synth.errors import InputError
 from sied_synth.frames.frame import Triple
 from sied_synth.frames.scenes import Split
-from sied_synth.noise.profile import Camera, NoiseModel
+from sied_synth.sensor.documents import Camera
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
+from sied_synth.synthesis.bands import Band
+from sied_synth.synthesis.lux_calibration import Basis, LuxCalibration
 
 DOCUMENT, MANIFEST, RECORDS = "dataset.json", "manifest.jsonl", "records"
 # Records hold these words, and the summary knows the two cases by them.
 OUT_OF_REACH = "it is too dim or noisy to reach this band"
 LONG_ONLY = "so the long exposure is its only source"
 
-Layout = Literal["native", "sied"]
+PAPER_TEST_FRACTION = 180 / 1680
+
+Flip = tuple[bool, bool]
+"""Whether a crop is stored mirrored in x, and in y."""
 SourceChoice = Literal["auto", "short", "long"]
 
 
@@ -35,12 +38,12 @@ class Settings(Model):
     equivalent_iso: PositiveInt | None = None
     eta: bool = True
     source: SourceChoice = "auto"
-    noise: NoiseModel = "calibrated"
+    noise: str = "calibrated"
     seed: NonNegativeInt = 0
     crop: tuple[PositiveInt, PositiveInt] = (3840, 2160)
     crops_per_scene: int = Field(default=1, ge=1, le=1000)
-    test_fraction: float = Field(default=180 / 1680, ge=0, le=1)
-    layout: Layout = "native"
+    test_fraction: float = Field(default=PAPER_TEST_FRACTION, ge=0, le=1)
+    layout: str = "native"
 
 
 class Input(Model):
@@ -64,7 +67,7 @@ class DatasetDocument(Model):
     camera: Camera
     exposure_s: PositiveFloat
     f_number: PositiveFloat
-    line: Line | None
+    line: LuxCalibration | None
     white_balance: Triple | None
     """For references that state none."""
     scenes: dict[str, SceneEntry]
@@ -79,7 +82,7 @@ class DatasetDocument(Model):
         return 1.0 if self.settings.unit == "electrons" else self.electrons_per_lux or 1.0
 
 
-class Sample(Model):
+class ManifestEntry(Model):
     """A line of the manifest. `docs/formats.md` says what each field holds."""
 
     id: str
@@ -89,7 +92,7 @@ class Sample(Model):
     low: str
     reference: str
     reference_raw: str
-    crop: tuple[int, int, int, int]
+    crop: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]
     lux: float | None
     lux_target: float | None
     lux_basis: Basis | None
@@ -113,7 +116,7 @@ class Sample(Model):
     seed: int
     white_balance: Triple | None
     orientation: int
-    flip: tuple[bool, bool]
+    flip: Flip
     sha256: dict[str, str]
 
 
@@ -123,7 +126,7 @@ class Record(Model):
     scene_key: str
     fingerprint: str
     band: str
-    sample: Sample | None = None
+    sample: ManifestEntry | None = None
     skipped: str | None = None
     notes: list[str] = []
 
@@ -136,12 +139,16 @@ def load_document(folder: Path) -> DatasetDocument:
     return documents.load(DatasetDocument, folder / DOCUMENT)
 
 
-def load_manifest(folder: Path) -> list[Sample]:
+def load_manifest(folder: Path) -> list[ManifestEntry]:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} has no {MANIFEST}. Run `sied-synth generate` again to finish.")
     lines = enumerate(path.read_bytes().splitlines(), 1)
-    return [documents.parse(Sample, line, f"{path}, line {n}") for n, line in lines if line.strip()]
+    return [
+        documents.parse(ManifestEntry, line, f"{path}, line {n}")
+        for n, line in lines
+        if line.strip()
+    ]
 
 
 def record_path(folder: Path, sample_id: str) -> Path:

@@ -2,10 +2,8 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
-from sied_synth.dataset import layouts
 from sied_synth.dataset.documents import (
     DOCUMENT,
     MANIFEST,
@@ -16,24 +14,22 @@ from sied_synth.dataset.documents import (
     load_record,
     record_path,
 )
-from sied_synth.dataset.layouts import Place
+from sied_synth.dataset.layouts import layout_of
+from sied_synth.dataset.places import Place, all_places
 from sied_synth.errors import InputError
 from sied_synth.report.page import REPORT
 from sied_synth.storage.files import PARTIAL, inside, write_text
 
-
-def all_places(document: DatasetDocument) -> Iterator[Place]:
-    for key in document.scenes:
-        yield from layouts.places(document, key)
+_RECORD_BYTES, _REPORT_BYTES = 8192, 10**6  # with room to spare
 
 
 def _own_files(out: Path, document: DatasetDocument) -> list[Path]:
     """Every file that this document may have led us to write. No path is read from a record."""
-    names = [REPORT, MANIFEST, *layouts.index_files(document, [])]
+    names = [REPORT, MANIFEST, *layout_of(document).index_files([])]
     paths = [inside(out, name) for name in names]
     for place in all_places(document):
         paths.append(record_path(out, place.id))
-        paths += (out / name for name in (place.low, place.reference, place.reference_raw))
+        paths += (out / name for name in place.paths)
     for parent in {path.parent for path in paths} - {out}:
         inside(out, str(parent.relative_to(out)))
     return paths
@@ -75,7 +71,7 @@ def remove_partial_files(out: Path) -> None:
 def is_done(out: Path, place: Place, record: Record | None) -> bool:
     if not record or not record.sample:
         return bool(record)
-    paths = (out / name for name in (place.low, place.reference, place.reference_raw))
+    paths = (out / name for name in place.paths)
     return all(path.is_file() and path.stat().st_size for path in paths)
 
 
@@ -84,7 +80,7 @@ def write_index(out: Path, document: DatasetDocument) -> list[tuple[Place, Recor
     records = [(place, load_record(out, place.id)) for place in all_places(document)]
     samples = sorted((r.sample for _, r in records if r and r.sample), key=lambda sample: sample.id)
     write_text(out / MANIFEST, "".join(sample.to_json() for sample in samples))
-    for name, text in layouts.index_files(document, samples).items():
+    for name, text in layout_of(document).index_files(samples).items():
         write_text(out / name, text)
     return records
 
@@ -93,13 +89,10 @@ def bytes_needed(document: DatasetDocument, places: list[Place]) -> int:
     """An upper estimate: 2 bytes a pixel for each mosaic, and as much for a reference picture."""
     camera, (width, height) = document.camera, document.settings.crop
     pixels = min(width, camera.width) * min(height, camera.height)
-    crops = len({place.reference for place in places})
-    picture = 2.0 if document.settings.layout == "native" else 0.8
-    return int(
-        pixels * (2 * len(places) + (2 + picture) * crops)
-        + 8192 * len(places)
-        + 10**6 * bool(places)
-    )
+    crops = len({place.paths.reference for place in places})
+    picture = layout_of(document).picture_bytes_a_pixel
+    text = _RECORD_BYTES * len(places) + _REPORT_BYTES * bool(places)
+    return int(pixels * (2 * len(places) + (2 + picture) * crops) + text)
 
 
 def bytes_free(out: Path) -> int:

@@ -8,22 +8,20 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO, mosaic_of, shift_cfa, shift_tile, tile_over
 from sied_synth.frames.colour import XYZ_FROM_SRGB, camera_from_srgb, matrix_or_identity
 from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
-from sied_synth.frames.isp import camera_rgb_strips, grey_world
-from sied_synth.noise.profile import Profile
-from sied_synth.noise.sensor import Sensor, sensor_at
-
-
-def foreign_sensor(profile: Profile) -> Sensor:
-    """What a foreign reference counts as taken with."""
-    sensor = sensor_at(profile, profile.isos[0].iso)
-    return sensor.without_pattern(np.rint(sensor.black_dn))
+from sied_synth.frames.isp import IspSettings, camera_rgb_strips, grey_world
+from sied_synth.sensor.model import SensorModel
+from sied_synth.sensor.state import SensorState
 
 
 def as_this_camera(
-    frame: Frame, profile: Profile, white_balance: Triple | None
-) -> tuple[Frame, Sensor]:
-    """The middle of the frame, as far as it fits the sensor, placed at the sensor's corner."""
-    camera, sensor = profile.camera, foreign_sensor(profile)
+    frame: Frame, model: SensorModel, white_balance: Triple | None
+) -> tuple[Frame, SensorState]:
+    """The middle of the frame, as far as it fits the sensor, placed at the sensor's corner.
+
+    It counts as taken at the lowest ISO, by a sensor without a fixed pattern.
+    """
+    camera, lowest = model.camera, model.calibrated[0]
+    sensor = lowest.on_plain_black(np.rint(lowest.black_dn))
     if frame.black_dn is None:
         raise InputError(f"{frame.name} states no black. Write black_level in a sensor.toml.")
     if min(frame.size) < MIN_SIDE:
@@ -35,19 +33,19 @@ def as_this_camera(
         convert = np.tile(XYZ_FROM_SRGB[1] @ convert, (3, 1))
     else:
         convert = camera_from_srgb(white_balance, camera.color_matrix) @ convert
-    convert = (convert * (camera.white_dn - sensor.mean_black_dn)).astype(np.float32)
+    convert = (convert * sensor.span_dn).astype(np.float32)
     mosaic = np.empty(part.mosaic.shape, np.uint16)
-    for rows, planes in camera_rgb_strips(part):
+    for rows, planes in camera_rgb_strips(part.mosaic, IspSettings.of(part)):
         cfa, black = (
             shift_cfa(camera.pattern, 0, rows.start),
             shift_tile(sensor.black_dn, 0, rows.start),
         )
         light = mosaic_of(np.moveaxis(planes, 0, 2) @ convert.T, cfa).clip(0)
-        mosaic[rows] = np.rint(light + tile_over(black, light.shape)).clip(0, camera.white_dn)
+        mosaic[rows] = np.rint(light + tile_over(black, light.shape)).clip(0, sensor.white_dn)
     ours = Frame(
         mosaic,
         camera.pattern,
-        camera.white_dn,
+        sensor.white_dn,
         sensor.black_dn,
         iso=sensor.iso,
         white_balance=white_balance,

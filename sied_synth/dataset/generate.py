@@ -1,214 +1,174 @@
-"""Making a dataset: plan, run one job a scene on an executor, then index and report."""
+"""`generate`, the public function: it checks its arguments and hands a request to the runner."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from numbers import Real
 
 from pydantic import ValidationError
 
-from sied_synth.alignment.bands import PAPER_BANDS, Band, parse_band
-from sied_synth.dataset import folder, layouts
-from sied_synth.dataset.documents import DOCUMENT, RECORDS, DatasetDocument, Settings, load_record
-from sied_synth.dataset.opened import open_dataset
-from sied_synth.dataset.plan import Request, changed, collect_scenes, make_plan
-from sied_synth.dataset.report import write_report
-from sied_synth.dataset.summary import Outcome, describe_plan, summarise
-from sied_synth.dataset.worker import Job, fingerprint_of, run_job
+from sied_synth.arguments import as_path, one_of, optional_path, whole_number
+from sied_synth.dataset.documents import PAPER_TEST_FRACTION, Settings, SourceChoice
+from sied_synth.dataset.layouts import LAYOUTS
+from sied_synth.dataset.plan import Request, collect_scenes
+from sied_synth.dataset.runner import run_request
+from sied_synth.dataset.summary import Outcome
 from sied_synth.errors import InputError, explain
-from sied_synth.noise.profile import load_profile
-from sied_synth.noise.sensor import need_gain
-from sied_synth.progress import track
-from sied_synth.report.page import REPORT
-from sied_synth.storage import locks
-from sied_synth.storage.files import PathArgument, write_text
-from sied_synth.threads import cores
+from sied_synth.sensor.profile import ProfileArgument, as_profile
+from sied_synth.storage.files import PathArgument
+from sied_synth.synthesis.bands import PAPER_BANDS, as_bands
+from sied_synth.synthesis.noise_models import NOISE_MODELS
 
-log = logging.getLogger(__name__)
-
-Bands = str | Sequence[str | tuple[float, float]]
+BandArgument = str | float | tuple[float, float]
 
 
 def generate(
     scenes: PathArgument | None = "scenes",
-    profile: PathArgument = "profile",
+    profile: ProfileArgument = "profile",
     out: PathArgument = "dataset",
     *,
     standards: PathArgument | None = None,
     foreign_scenes: PathArgument | None = None,
-    lux: Bands = (),
-    electrons: Bands = (),
+    lux: BandArgument | Sequence[BandArgument] | None = None,
+    electrons: BandArgument | Sequence[BandArgument] | None = None,
+    shutter: float | None = None,
+    f_number: float | None = None,
+    iso: int | tuple[int, int] | None = None,
+    equivalent_iso: int | None = None,
+    eta: bool = True,
+    source: SourceChoice = "auto",
+    noise: str = "calibrated",
+    seed: int = 0,
+    crop: int | tuple[int, int] = (3840, 2160),
+    crops_per_scene: int = 1,
+    test_fraction: float = PAPER_TEST_FRACTION,
+    layout: str = "native",
     jobs: int | None = None,
     overwrite: bool = False,
     dry_run: bool = False,
     shard: tuple[int, int] = (0, 1),
     scheduler: str | None = None,
-    **settings: Any,
 ) -> Outcome:
-    """Write or complete a dataset. `settings` are the fields of `Settings`.
+    """Darken scenes into a paired dataset. Call it again to resume, or to add scenes and bands.
 
-    A scene that can't be read doesn't stop the run: it is listed in the outcome's `failed`.
+    Parameters
+    ----------
+    scenes : path or None
+        A folder of the camera's well exposed frames, or a SID list file.
+    profile : Profile or path
+    out : path
+        The dataset's folder.
+    standards : path, optional
+        Captures of a chart, in folders named for their lux. Without them, lux is modelled.
+    foreign_scenes : path, optional
+        Another camera's scenes. They are converted, and taken as noiseless.
+    lux : str, (low, high), or a list of those, optional
+        The bands, such as ``"0.001-0.01"``. The default is the paper's three.
+    electrons : as `lux`, optional
+        Bands in mean electrons a pixel, in place of lux.
+    shutter, f_number : float, optional
+        The dark frames' exposure, in seconds and as an f-number. The default is the dimmest
+        standard's, or else 1 s at f/2.
+    iso : int or (low, high), optional
+        The default is the paper's range, as far as the profile supports it.
+    equivalent_iso : int, optional
+        Hold the level in DN that this ISO gives, whichever ISO is drawn.
+    eta : bool
+        Whether to search for Eq. 1's eta.
+    source : {"auto", "short", "long"}
+        Which exposure to darken. "auto" takes the short one where it is clean enough.
+    noise : {"calibrated", "poisson-gaussian", "eld", "paper"}
+    seed : int
+    crop : int or (width, height)
+        Each side is cut down to the frame's.
+    crops_per_scene : int
+    test_fraction : float
+        The share of the scenes that is kept for testing.
+    layout : {"native", "sied"}
+        DNG and PNG, or what the paper's code reads.
+    jobs : int, optional
+        Scenes at a time. The default is one for each core.
+    overwrite : bool
+        Replace a dataset that was made with other settings or inputs.
+    dry_run : bool
+        Plan, and write nothing.
+    shard : (i, n)
+        Do every nth scene, from the ith.
+    scheduler : str, optional
+        The address of a Dask cluster that shares these paths.
+
+    Returns
+    -------
+    Outcome
+        A scene that can't be read doesn't stop the run. It is listed in `failed`, and `ok` is
+        then False.
+
+    Raises
+    ------
+    InputError
+        If an argument or the profile is unusable, if `out` holds another dataset, or if the disk
+        is too small.
+
+    Examples
+    --------
+    >>> ss.generate("scenes", "profile", "dim", lux=(0.001, 0.01), crop=128)
+    <Outcome: 6 samples, 6 to do in this run>
     """
-    if lux and electrons:
+    lux_bands, electron_bands = as_bands("lux", lux), as_bands("electrons", electrons)
+    if lux_bands and electron_bands:
         raise InputError("Give the light as lux or as electrons, not both.")
-    if not 0 <= shard[0] < shard[1] or (shard[1] > 1 and (scheduler or overwrite)):
+    _check_running(jobs, shard, scheduler, overwrite)
+    try:
+        settings = Settings(
+            unit="electrons" if electron_bands else "lux",
+            shutter=shutter,
+            f_number=f_number,
+            iso=_as_pair(iso),
+            equivalent_iso=equivalent_iso,
+            eta=eta,
+            source=source,
+            noise=one_of("noise", noise, NOISE_MODELS),
+            seed=seed,
+            crop=_as_pair(crop),
+            crops_per_scene=crops_per_scene,
+            test_fraction=test_fraction,
+            layout=one_of("layout", layout, LAYOUTS),
+        )
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}.") from error
+    opened = as_profile(profile)
+    if not opened.path:
+        raise InputError("This profile has no folder. Give the one that calibrate wrote.")
+    own, foreign = optional_path("scenes", scenes), optional_path("foreign_scenes", foreign_scenes)
+    if own and foreign and own.resolve() == foreign.resolve():
+        own = None
+    opened.need_gain(own if own and own.exists() else None)
+    if not (own or foreign):
+        raise InputError("There are no scenes. Give --scenes or --foreign-scenes.")
+    request = Request(
+        settings,
+        lux_bands or electron_bands or PAPER_BANDS,
+        opened,
+        opened.path,
+        optional_path("standards", standards),
+        *collect_scenes(own, foreign),
+        as_path("out", out),
+    )
+    return run_request(request, jobs, overwrite, dry_run, shard, scheduler)
+
+
+def _as_pair(given: object) -> object:
+    return (given, given) if isinstance(given, Real) else given
+
+
+def _check_running(
+    jobs: int | None, shard: tuple[int, int], scheduler: str | None, overwrite: bool
+) -> None:
+    if jobs is not None:
+        whole_number("jobs", jobs, 1)
+    if not (isinstance(shard, tuple | list) and len(shard) == 2):
+        raise InputError(f"shard is {shard!r:.80}. Expected two numbers, such as (0, 4).")
+    index, count = (whole_number("A shard's number", each) for each in shard)
+    if not 0 <= index < count or (count > 1 and (scheduler or overwrite)):
         raise InputError(
             "A shard is I/N with I from 0 to N-1. It goes with neither --scheduler nor "
             "--overwrite, with which each shard would delete the others' work."
         )
-    if isinstance(settings.get("iso"), int):
-        settings["iso"] = (settings["iso"],) * 2
-    try:
-        chosen = Settings(unit="electrons" if electrons else "lux", **settings)
-    except ValidationError as error:
-        raise InputError(f"{explain(error)}.") from error
-    bands, opened = _bands(lux or electrons), load_profile(profile)
-    if scenes and foreign_scenes and Path(scenes).resolve() == Path(foreign_scenes).resolve():
-        scenes = None
-    need_gain(opened, _path(scenes) if scenes and Path(scenes).exists() else None)
-    if not (scenes or foreign_scenes):
-        raise InputError("There are no scenes. Give --scenes or --foreign-scenes.")
-    found = collect_scenes(_path(scenes), _path(foreign_scenes))
-    request = Request(
-        chosen, bands, opened, opened.path or Path(profile), _path(standards), *found, Path(out)
-    )
-
-    stored = folder.stored_document(request.out)
-    document = make_plan(request, None if overwrite or not stored else _pruned(stored, request))
-    folder.check_free(request.out, document)
-    todo = _jobs(request, document, shard, fresh=overwrite)
-    outcome = Outcome(
-        plan=describe_plan(document, opened),
-        to_do=sum(len(job.places) for job in todo),
-        bytes_needed=folder.bytes_needed(document, [p for job in todo for p in job.places]),
-        bytes_free=folder.bytes_free(request.out),
-    )
-    if overwrite and stored:
-        outcome.bytes_free += folder.bytes_stored(request.out, stored)
-    for line in outcome.plan:
-        log.info(line)
-    if outcome.bytes_needed > outcome.bytes_free:
-        raise InputError(
-            f"The dataset needs about {outcome.bytes_needed / 1e9:.2f} GB more, and {out}'s disk "
-            f"has {outcome.bytes_free / 1e9:.2f} GB free. Make room, or choose another --out."
-        )
-    if dry_run:
-        return outcome
-    with _executor(jobs, scheduler) as executor, locks.writing(request.out, shard):
-        _begin(request.out, document, stored, overwrite)
-        outcome.failed = _run(executor, todo, request.out, document)
-        with locks.gate(request.out):
-            if not locks.other_writers(request.out, shard):
-                folder.remove_partial_files(request.out)
-            _finish(request, document, outcome)
-    return outcome
-
-
-def _path(path: PathArgument | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
-def _bands(given: Bands) -> Sequence[Band]:
-    texts = [given] if isinstance(given, str) else given
-    bands = [parse_band(t if isinstance(t, str) else f"{t[0]}-{t[1]}") for t in texts]
-    return bands or PAPER_BANDS
-
-
-def _pruned(stored: DatasetDocument, request: Request) -> DatasetDocument:
-    """Without the scenes that are gone and never had a record, such as a broken file."""
-    scenes = {
-        key: entry
-        for key, entry in stored.scenes.items()
-        if key in request.scenes
-        or any(load_record(request.out, place.id) for place in layouts.places(stored, key))
-    }
-    return stored.model_copy(update={"scenes": scenes})
-
-
-def _jobs(
-    request: Request, document: DatasetDocument, shard: tuple[int, int], fresh: bool
-) -> list[Job]:
-    """This shard's scenes that have samples still to do. Refuses scenes that have changed."""
-    out, todo = request.out.absolute(), []
-    for key, entry in document.scenes.items():
-        if entry.number % shard[1] != shard[0]:
-            continue
-        places, scene = list(layouts.places(document, key)), request.scenes.get(key)
-        records = [None if fresh else load_record(out, place.id) for place in places]
-        made = [record for record in records if record and record.sample]
-        fingerprint = fingerprint_of(scene) if scene and any(records) else ""
-        if any(record.fingerprint != fingerprint for record in made):
-            how = "whose files have changed" if scene else "which is no longer among the scenes"
-            raise changed(request.out, f"holds samples of {key}, {how}")
-        places = [
-            place
-            for place, record in zip(places, records, strict=True)
-            if not (
-                record and record.fingerprint == fingerprint and folder.is_done(out, place, record)
-            )
-        ]
-        if places and scene:
-            alone = document.model_copy(update={"scenes": {key: entry}})
-            standards = request.standards and request.standards.absolute()
-            profile = request.profile_path.absolute()
-            todo.append(
-                Job(alone, out, profile, standards, scene.absolute(), places, request.decoded)
-            )
-    request.decoded.keep_only({path for job in todo for path in job.scene.files})
-    return sorted(todo, key=lambda job: not request.decoded.holds(job.scene))  # to free them soon
-
-
-@contextmanager
-def _executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
-    if scheduler:
-        try:
-            from distributed import Client
-        except ImportError as error:
-            raise InputError("--scheduler needs sied-synth's `cluster` extra.") from error
-        with Client(scheduler, set_as_default=False) as client:
-            yield client.get_executor(pure=False)
-        return
-    with ThreadPoolExecutor(jobs or cores()) as pool:
-        yield pool
-
-
-def _begin(
-    out: Path, document: DatasetDocument, stored: DatasetDocument | None, overwrite: bool
-) -> None:
-    """Store the plan, unless another run has stored a different one since we looked."""
-    with locks.gate(out):
-        now = folder.stored_document(out)
-        if now not in (stored, document):
-            raise InputError(f"Another run has just changed {out}. Run the command again.")
-        if overwrite and now:
-            folder.delete(out, now)
-        write_text(out / DOCUMENT, document.to_json(indent=2))
-        (out / RECORDS).mkdir(exist_ok=True)
-
-
-def _run(
-    executor: Executor, todo: list[Job], out: Path, document: DatasetDocument
-) -> dict[str, str]:
-    """Returns why each scene that failed did."""
-    if todo:
-        (out / REPORT).unlink(missing_ok=True)
-    futures = {executor.submit(run_job, job): job.places[0].key for job in todo}
-    try:
-        done = track(as_completed(futures), "Generating", len(futures))
-        return dict(sorted((futures[f], why) for f in done if (why := f.result())))
-    except BaseException:  # Ctrl-C or a full disk: let the running jobs end, and list what is done
-        wait([future for future in futures if not future.cancel()])
-        with suppress(OSError), locks.gate(out):
-            folder.write_index(out, document)
-        raise
-
-
-def _finish(request: Request, document: DatasetDocument, outcome: Outcome) -> None:
-    """Rebuild the index. The last shard to end also writes the report."""
-    out = request.out
-    records = folder.write_index(out, document)
-    summarise(outcome, document, records, request.scenes.keys())
-    if outcome.complete and outcome.samples and not (out / REPORT).exists():
-        write_report(open_dataset(out, request.profile_path, request.standards))

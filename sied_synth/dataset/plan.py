@@ -9,27 +9,32 @@ from pathlib import Path
 
 import numpy as np
 
-from sied_synth.alignment.bands import Band
-from sied_synth.alignment.line import default_exposure, measured_line, modelled_line
-from sied_synth.alignment.standards import load_standards, standards_digest
-from sied_synth.dataset import layouts
 from sied_synth.dataset.documents import DatasetDocument, Input, SceneEntry, Settings
-from sied_synth.dataset.draw import draw_light, iso_ranges
-from sied_synth.dataset.sources import FOREIGN_HINT, Decoded, Skip, load_shot
+from sied_synth.dataset.layouts import layout_of
+from sied_synth.dataset.places import scene_places
+from sied_synth.dataset.shots import FOREIGN_HINT, DecodedFrames, Skip, load_shot
+from sied_synth.dataset.targets import band_target
 from sied_synth.dataset.worker import crop_of
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
-from sied_synth.frames.frame import MIN_SIDE, Triple
+from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
 from sied_synth.frames.isp import grey_world
 from sied_synth.frames.scenes import Scene, Split, find_scenes
-from sied_synth.noise.profile import Profile
-from sied_synth.noise.sensor import sensor_of
+from sied_synth.frames.window import subsample
+from sied_synth.sensor.profile import Profile
 from sied_synth.storage.files import digest_of, relative_to
+from sied_synth.synthesis.bands import Band
+from sied_synth.synthesis.lux_calibration import (
+    default_exposure,
+    fit_lux_calibration,
+    model_lux_calibration,
+)
+from sied_synth.synthesis.standards import load_standards, standards_digest
 
 log = logging.getLogger(__name__)
 
 FOREIGN = "foreign/"
-_BALANCE_SCENES = 8
+_BALANCE_SCENES, _BALANCE_TILES = 8, 100_000  # enough for a grey-world estimate
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Request:
     """By key. Another camera's start with FOREIGN."""
     foreign: frozenset[str]
     out: Path
-    decoded: Decoded = field(default_factory=Decoded)
+    decoded: DecodedFrames = field(default_factory=DecodedFrames)
 
 
 def collect_scenes(
@@ -77,9 +82,9 @@ def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocum
     document = earlier or _new_document(request, inputs)
     bands = sorted({*document.bands, *request.bands}, reverse=True)
     document = document.model_copy(update={"bands": bands, **inputs})
-    layouts.check_layout(document)
+    layout_of(document).check()
     for band in bands:
-        iso_ranges(document, profile, band)
+        band_target(document, profile.sensor, band)
     return document.model_copy(update={"scenes": _split(request, document)})
 
 
@@ -91,8 +96,8 @@ def _new_document(request: Request, inputs: dict[str, Input | None]) -> DatasetD
     profile, settings = request.profile, request.settings
     standards = load_standards(request.standards, profile) if request.standards else []
     balance = _white_balance(request)
-    line = measured_line(standards) if standards else None
-    line = line or modelled_line(profile, profile.camera.white_balance or balance)
+    line = fit_lux_calibration(standards) if standards else None
+    line = line or model_lux_calibration(profile, profile.camera.white_balance or balance)
     if not line and settings.unit == "lux":
         raise InputError(
             "This sensor is described by gain_db, so it has no ISO speed to model lux from. "
@@ -130,8 +135,10 @@ def _white_balance(request: Request) -> Triple | None:
     for key in own[:_BALANCE_SCENES]:
         try:
             frame = request.decoded.read(request.scenes[key].long)
-            profile.check_camera(frame, FOREIGN_HINT)
-            frames.append(sensor_of(profile, frame).with_black(frame.thin(100_000)))
+            profile.camera.check(frame, FOREIGN_HINT)
+            black = profile.sensor.state_of(frame).black_dn
+            few = subsample(frame.mosaic, frame.period, _BALANCE_TILES)
+            frames.append(Frame(few, frame.cfa, frame.white_dn, frame.window.in_phase(black)))
         except InputError as error:
             errors.append(error)
             continue
@@ -212,12 +219,17 @@ def _usable(request: Request, document: DatasetDocument, keys: list[str]) -> Ite
 def _reached(request: Request, document: DatasetDocument, key: str) -> int:
     """How many bands a scene's first crop can give a sample in."""
     alone = document.model_copy(update={"scenes": {key: SceneEntry(number=0, split="train")}})
-    profile, choice, foreign = request.profile, document.settings.source, key in request.foreign
+    sensor, choice, foreign = (
+        request.profile.sensor,
+        document.settings.source,
+        key in request.foreign,
+    )
     scene, read = request.scenes[key], request.decoded.read
     try:
-        shot = load_shot(scene, profile, document.white_balance, foreign, choice, read)
-        sources = crop_of(alone, next(layouts.places(alone, key)), shot)[0].sources(choice)
+        shot = load_shot(scene, sensor, document.white_balance, foreign, choice, read)
+        sources = crop_of(alone, next(scene_places(alone, key)), shot)[0].sources(choice)
     except (InputError, Skip):
         return 0
     rng = np.random.default_rng(0)
-    return sum(bool(draw_light(alone, profile, band, sources, rng)) for band in alone.bands)
+    targets = (band_target(alone, sensor, band) for band in alone.bands)
+    return sum(bool(target.draw_light(sources.values(), rng)) for target in targets)

@@ -1,18 +1,17 @@
 """The dataset's report."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from sied_synth.alignment.histogram import BINS
 from sied_synth.compiled import Array
-from sied_synth.dataset.documents import Sample, load_record
-from sied_synth.dataset.folder import all_places
-from sied_synth.dataset.layouts import read_reference
-from sied_synth.dataset.opened import Dataset
+from sied_synth.dataset.documents import ManifestEntry, load_record
+from sied_synth.dataset.places import all_places
+from sied_synth.dataset.reader import Dataset
 from sied_synth.dataset.summary import describe_plan, describe_records
-from sied_synth.dataset.verdict import Verdict
 from sied_synth.errors import InputError
 from sied_synth.frames.isp import preview
 from sied_synth.frames.pictures import THUMBNAIL_WIDTH, thumbnail
@@ -28,85 +27,93 @@ from sied_synth.report.page import (
     plotted,
 )
 from sied_synth.storage.files import write_text
+from sied_synth.synthesis.chart import StandardChart
+from sied_synth.synthesis.histogram import BINS
 from sied_synth.threads import cores
 
-_SHOWN, _MOST_PROBLEMS = 2, 200
+_SHOWN_A_BAND = 2
+_SHOWN_LEVEL = 0.1  # of white: about a well exposed picture's mean
+_SHOWN_NOISE = 0.5  # of white: amplified further, a picture would be clipped noise alone
 
 
-def write_report(
-    dataset: Dataset,
-    verdict: Verdict | None = None,
-    histograms: dict[str, list[Array]] | None = None,
-) -> None:
-    """Without a verdict, the histograms are those of the samples shown."""
+@dataclass(frozen=True)
+class Findings:
+    """What verification adds to the report."""
+
+    passed: bool
+    lead: str
+    sections: Sequence[Section]
+    histograms: dict[str, list[Array]]
+    """For each band, `Dataset.histograms` of every sample."""
+
+
+def write_report(dataset: Dataset, chart: StandardChart, findings: Findings | None = None) -> None:
+    """Without findings, the histograms are those of the samples shown."""
     document, band_sections, plots = dataset.document, [], []
-    by_band = {b.name: [s for s in dataset.samples if s.band == b.name] for b in document.bands}
-    chosen = [s for own in by_band.values() for s in own[:: max(1, len(own) // _SHOWN)][:_SHOWN]]
+    by_band = {b.name: [e for e in dataset.entries if e.band == b.name] for b in document.bands}
+    shown = [
+        entry
+        for entries in by_band.values()
+        for entry in entries[:: max(1, len(entries) // _SHOWN_A_BAND)][:_SHOWN_A_BAND]
+    ]
     with ThreadPoolExecutor(cores()) as pool:
-        crops = {sample.reference: sample for sample in chosen}
-        references = {name: pool.submit(_reference, dataset, s) for name, s in crops.items()}
-        views = {
-            sample.id: pool.submit(_views, dataset, sample, histograms is None) for sample in chosen
-        }
+        crops = {entry.reference: entry for entry in shown}
+        references = {name: pool.submit(_reference, dataset, e) for name, e in crops.items()}
+        views = {e.id: pool.submit(_views, dataset, e, None if findings else chart) for e in shown}
         load_plotting()  # while the pictures are made
-        for band, samples in by_band.items():
+        for band, entries in by_band.items():
             pictures, counts = [], []
-            for sample in (sample for sample in chosen if sample.band == band):
+            for entry in (entry for entry in shown if entry.band == band):
                 with suppress(InputError):  # the verdict names a damaged sample
-                    dark, own = views[sample.id].result()
-                    pictures += [*dark, references[sample.reference].result()]
-                    counts += own
+                    dark, histograms = views[entry.id].result()
+                    pictures += [*dark, references[entry.reference].result()]
+                    counts += histograms
             title = f"{band} {document.settings.unit}"
-            band_sections.append(Section(f"{title}: {len(samples)} samples", pictures=pictures))
-            if counts := histograms[band] if histograms else counts:
+            band_sections.append(Section(f"{title}: {len(entries)} samples", pictures=pictures))
+            if counts := findings.histograms[band] if findings else counts:
                 plots.append(_histogram(title, counts))
     records = [load_record(dataset.folder, place.id) for place in all_places(document)]
-    problems = [f"{p.sample}: {p.reason}" for p in verdict.problems] if verdict else []
     sections = [
-        Section(
-            "Checks",
-            "Level and noise are measured over claimed, and fail when off by 5% and 10% and by "
-            "more than their error. kl_same_scene compares a darkened standard with a real one. "
-            "kl alone is no test: it can tell levels apart only where kl_brighter and kl_darker "
-            "are well above it.",
-            table=verdict.table() if verdict else None,
-        ),
-        Section(f"Bad samples: {len(problems)}", items=problems[:_MOST_PROBLEMS]),
+        *(findings.sections if findings else ()),
         Section("Y histograms against the standard", pictures=plots),
         *band_sections,
-        Section("Light", items=describe_plan(document, dataset.profile), table=_standards(dataset)),
+        Section("Light", items=describe_plan(document, dataset.sensor), table=_standards(dataset)),
         Section("Notes", items=describe_records([record for record in records if record])),
     ]
-    lead = (
-        verdict.verdict if verdict else "Not verified yet: `sied-synth verify-kl` adds the verdict."
-    )
     title = f"Extreme-dark dataset: {document.camera.name or 'unnamed camera'}"
-    write_text(
-        dataset.folder / REPORT, page(title, lead, sections, verdict.passed if verdict else None)
+    lead = (
+        findings.lead if findings else "Not verified yet: `sied-synth verify-kl` adds the verdict."
     )
+    passed = findings.passed if findings else None
+    write_text(dataset.folder / REPORT, page(title, lead, sections, passed))
 
 
 def _picture(image: Array, caption: str) -> Picture:
     return Picture(data_uri(thumbnail(image), "jpeg"), caption)
 
 
-def _reference(dataset: Dataset, sample: Sample) -> Picture:
-    return _picture(read_reference(dataset.folder, sample), "Reference")
+def _reference(dataset: Dataset, entry: ManifestEntry) -> Picture:
+    return _picture(dataset.reference(entry), "Reference")
 
 
-def _views(dataset: Dataset, sample: Sample, count: bool) -> tuple[list[Picture], list[Array]]:
-    """The sample as shot and amplified, and with `count` its histograms."""
-    low = dataset.low(sample)
-    frame = low.frame.thin(2 * THUMBNAIL_WIDTH**2)
-    gain = max(0.1 * frame.white_dn / (sample.electrons * sample.gain_dn_per_e), 1)
-    gain = min(gain, frame.white_dn / (2 * low.sensor.read_variance_dn2**0.5))
-    lux = f"{sample.lux:.2g} lux ({sample.lux_basis}), " if sample.lux else ""
+def _views(
+    dataset: Dataset, entry: ManifestEntry, chart: StandardChart | None
+) -> tuple[list[Picture], list[Array]]:
+    """The sample as shot and amplified, and with a chart its histograms."""
+    low = dataset.low(entry)
+    sensor = low.image.sensor
+    gain = max(_SHOWN_LEVEL * sensor.white_dn / (entry.electrons * entry.gain_dn_per_e), 1)
+    gain = min(gain, _SHOWN_NOISE * sensor.white_dn / sensor.read_variance_dn2**0.5)
+    lux = f"{entry.lux:.2g} lux ({entry.lux_basis}), " if entry.lux else ""
     captions = (
-        (1, f"{sample.scene} as shot: {lux}ISO {sample.iso}"),
-        (gain, f"Amplified {gain:.0f} times: {sample.electrons:.2g} electrons a pixel"),
+        (1, f"{entry.scene} as shot: {lux}ISO {entry.iso}"),
+        (gain, f"Amplified {gain:.0f} times: {entry.electrons:.2g} electrons a pixel"),
     )
-    pictures = [_picture(preview(frame, times, THUMBNAIL_WIDTH), text) for times, text in captions]
-    return pictures, [dataset.histograms(sample, low)] if count else []
+    pictures = [
+        _picture(preview(low.values, low.isp, times, THUMBNAIL_WIDTH), caption)
+        for times, caption in captions
+    ]
+    return pictures, [dataset.histograms(entry, low, chart)] if chart else []
 
 
 def _histogram(title: str, counts: list[Array]) -> Picture:

@@ -5,14 +5,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from sied_synth.dataset.documents import LONG_ONLY, OUT_OF_REACH, DatasetDocument, Record
-from sied_synth.dataset.draw import electrons_per_unit, iso_ranges
-from sied_synth.dataset.layouts import Place
-from sied_synth.noise.profile import Profile
-from sied_synth.noise.sensor import describe_ranges, sensor_at
+from sied_synth.dataset.places import Place
+from sied_synth.dataset.targets import band_target
+from sied_synth.sensor.model import SensorModel, describe_ranges
 
 
-@dataclass
+@dataclass(repr=False)
 class Outcome:
+    """What a run of `generate` did. `ok` is False if a scene failed or a band stayed empty."""
+
     plan: list[str]
     to_do: int
     """The samples that this run had to make or skip."""
@@ -24,15 +25,21 @@ class Outcome:
     """False after a dry run, and while other shards have work left."""
     notes: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
-    """Why each unreadable scene is."""
+    """For each scene that could not be read, the reason."""
     empty_bands: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         return not (self.failed or self.empty_bands)
 
+    def __repr__(self) -> str:
+        parts = [f"{self.samples} samples", f"{self.to_do} to do in this run"]
+        parts += [f"{len(self.failed)} scenes failed"] if self.failed else []
+        parts += [f"{len(self.empty_bands)} bands empty"] if self.empty_bands else []
+        return f"<Outcome: {', '.join(parts)}>"
 
-def describe_plan(document: DatasetDocument, profile: Profile) -> list[str]:
+
+def describe_plan(document: DatasetDocument, model: SensorModel) -> list[str]:
     line, unit = document.line, document.settings.unit
     tests = sum(entry.split == "test" for entry in document.scenes.values())
     lines = [
@@ -56,11 +63,10 @@ def describe_plan(document: DatasetDocument, profile: Profile) -> list[str]:
         )
     read_e = []
     for band in document.bands:
-        ranges = iso_ranges(document, profile, band)
-        sensors = [sensor_at(profile, iso) for iso in (ranges[0][0], ranges[-1][1])]
-        corners = [
-            (end * electrons_per_unit(document, profile, s), s) for end in band for s in sensors
-        ]
+        target = band_target(document, model, band)
+        ranges = target.iso_ranges
+        sensors = [target.state_at(iso) for iso in (ranges[0][0], ranges[-1][1])]
+        corners = [(end * target.electrons_per_unit_at(s), s) for end in band for s in sensors]
         electrons, dn = [e for e, _ in corners], [e * s.gain_dn_per_e for e, s in corners]
         lines.append(
             f"{band.name} {unit}: {_span(electrons)} electrons, {_span(dn)} DN, "
@@ -68,7 +74,7 @@ def describe_plan(document: DatasetDocument, profile: Profile) -> list[str]:
         )
         read_e += [sensor.read_variance_dn2**0.5 / sensor.gain_dn_per_e for sensor in sensors]
     lines.append(f"For comparison, read noise is {_span(read_e)} electrons.")
-    times = {entry.exposure_s for entry in profile.isos if entry.exposure_s}
+    times = {state.exposure_s for state in model.calibrated if state.exposure_s}
     if far := sorted(time for time in times if not 0.25 <= time / document.exposure_s <= 4):
         lines.append(
             f"The darks were shot at {', '.join(f'{time:.3g}' for time in far)} s, far from the "
@@ -112,7 +118,9 @@ def summarise(
     done = [record for _, record in records if record]
     outcome.samples = sum(record.sample is not None for record in done)
     outcome.notes = describe_records(done)
-    waiting = {place.key for place, record in records if not record and place.key in present}
+    waiting = {
+        place.scene_key for place, record in records if not record and place.scene_key in present
+    }
     outcome.complete = not waiting - outcome.failed.keys()
     if outcome.complete:
         filled = {record.band for record in done if record.sample}

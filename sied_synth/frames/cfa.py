@@ -1,10 +1,12 @@
 """Colour filter arrays of any period. A pattern is its rows: `("RG", "GB")`, or `("M",)`."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.errors import InputError
 
 Cfa = tuple[str, ...]
 
@@ -13,6 +15,7 @@ XTRANS: Cfa = ("GGRGGB", "GGBGGR", "BRGRBG", "GGBGGR", "GGRGGB", "RBGBRG")
 BAYER: tuple[Cfa, ...] = (("RG", "GB"), ("BG", "GR"), ("GR", "BG"), ("GB", "RG"))
 
 
+@lru_cache(maxsize=256)
 def parse_cfa(text: str) -> Cfa:
     """From "mono", or the tile's letters row by row: "RGGB", or 36 for X-Trans."""
     letters = "".join(text.upper().split())
@@ -22,6 +25,14 @@ def parse_cfa(text: str) -> Cfa:
     if set(letters) != set("RGB") or period**2 != len(letters) or period > 8:
         raise ValueError('expected "mono" or a square tile of R, G and B, such as "RGGB"')
     return tuple(letters[row * period : (row + 1) * period] for row in range(period))
+
+
+def as_cfa(given: str | Cfa, owner: str) -> Cfa:
+    """From a pattern's name or its rows. Raises InputError, which names `owner`."""
+    try:
+        return MONO if given == MONO else parse_cfa("".join(given))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{owner} has the cfa {given!r:.80}: {error}.") from error
 
 
 def cfa_name(cfa: Cfa) -> str:

@@ -6,10 +6,11 @@ luminance is rough and whose chroma is smooth. The weights follow from the patte
 
 from functools import cache
 
+import cv2
 import numpy as np
 
 from sied_synth.compiled import Array, inline, kernel
-from sied_synth.frames.cfa import MONO, Cfa, colour_index
+from sied_synth.frames.cfa import MONO, Cfa, colour_index, whole_tiles
 from sied_synth.instructions import fma
 
 REACH = 2
@@ -43,6 +44,25 @@ def demosaic(mosaic: Array, cfa: Cfa, top: int, bottom: int) -> Array:
     planes = np.empty((3, bottom - top, mosaic.shape[1]), np.float32)
     _filter(mosaic, _weights(cfa), top, planes)
     return planes
+
+
+def bin_colours(mosaic: Array, cfa: Cfa, tiles: int = 1) -> Array:
+    """(3, h, w): each colour's mean over squares of `tiles` CFA tiles, in place of a demosaic."""
+    period, index = len(cfa), colour_index(cfa)
+    cells = whole_tiles(mosaic, period)
+    planes = np.zeros((3, cells.shape[0], cells.shape[2]), np.float32)
+    for (y, x), colour in np.ndenumerate(index):
+        planes[colour] += cells[:, y, :, x] / np.float32((index == colour).sum())
+    if cfa == MONO:
+        planes[:] = planes[1]
+    if tiles == 1:
+        return planes
+    tiles = min(tiles, *planes.shape[1:])
+    height, width = (side // tiles for side in planes.shape[1:])
+    whole = planes[:, : height * tiles, : width * tiles]
+    return np.stack(
+        [cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) for each in whole]
+    )
 
 
 @inline

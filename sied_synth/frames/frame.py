@@ -1,18 +1,24 @@
-"""A mosaic with what is known of it."""
+"""A Frame: one capture's pixels, with what the camera stated about them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sied_synth.arguments import finite_number, whole_number
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.cfa import Cfa, cfa_name, shift_cfa, shift_tile, whole_tiles
+from sied_synth.frames.cfa import Cfa, as_cfa, cfa_name, shift_cfa, shift_tile
+from sied_synth.frames.window import Window
 
 MAX_PIXELS = 400_000_000
 MAX_SIDE = 65_535
-MIN_SIDE = 32  # LibRaw opens no smaller DNG
+MAX_DN = 65_535
+MAX_ISO = 10**8
+MIN_SIDE = 32  # LibRaw opens no smaller DNG, and other programs must open ours
 
 Triple = tuple[float, float, float]
 Matrix = tuple[Triple, Triple, Triple]
@@ -27,46 +33,145 @@ def check_size(width: int, height: int, where: object) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False, repr=False)
 class Frame:
-    """One capture, or a crop of it. None means that nothing states the value."""
+    """One capture, or a crop of it. A value is None where nothing states it.
+
+    Each parameter becomes an attribute. `dataclasses.replace` makes a changed copy.
+
+    Parameters
+    ----------
+    mosaic : (H, W) array of whole numbers from 0 to 65535
+        The sensor's values in DN, black included and unrotated. It is kept as uint16.
+    cfa : str or tuple of str
+        The colour filters from the first pixel on: a name such as "RGGB" or "mono", or the
+        pattern's rows. It is kept as rows, such as ``("RG", "GB")``.
+    white_dn : int
+        The highest value that the camera states.
+    black_dn : float or array, optional
+        One value, or one for each CFA position. It is kept as a square tile from the first pixel,
+        whose side is the CFA's period or a multiple of it. Calculations with a profile use the
+        measured black in its place.
+    iso : int, optional
+    gain_db : float, optional
+        Where this is set, `iso` is only a label for the gain, and is no ISO speed.
+    exposure_s, f_number : float, optional
+    white_balance : three floats, optional
+        The multipliers for red, green and blue, with green at 1.
+    color_matrix : 3x3 floats, optional
+        From white-balanced camera RGB to linear sRGB.
+    camera : str
+        The camera's name.
+    orientation : int
+        From 1 to 8, as Exif numbers them.
+    origin : (x, y)
+        Where the first pixel lies in the sensor's visible area.
+    cropped_from : (width, height), optional
+        The size of the visible area, where this frame is only part of it.
+    name : str
+        What messages call the frame.
+    provenance : mapping
+        Where each value was read from.
+    temperature_c : float, optional
+        The sensor's temperature.
+
+    Raises
+    ------
+    InputError
+        If a value is not one that a capture can have.
+
+    Examples
+    --------
+    >>> ss.Frame(np.full((48, 64), 300), "RGGB", white_dn=4095, black_dn=256, iso=800)
+    <Frame 64x48 RGGB, black 256, white 4095, ISO 800>
+    """
 
     mosaic: Array
-    """(H, W) uint16, black included, unrotated."""
     cfa: Cfa
-    """The pattern from this mosaic's first pixel."""
     white_dn: int
-    black_dn: Array | None = None
-    """(p, p), laid out as `cfa`. A profile's measured black takes its place in calculations."""
-    iso: int | None = None
-    gain_db: float | None = None
-    """Where set, `iso` is only a label for this gain, and no ISO speed."""
-    exposure_s: float | None = None
-    f_number: float | None = None
-    white_balance: Triple | None = None
-    """Red, green and blue multipliers, with green at 1."""
-    color_matrix: Matrix | None = None
-    """From white-balanced camera RGB to linear sRGB."""
-    camera: str = ""
-    orientation: int = 1
-    """As Exif numbers it."""
-    origin: tuple[int, int] = (0, 0)
-    """(x, y) of the first pixel in the sensor's visible area."""
-    cropped_from: tuple[int, int] | None = None
-    """(width, height) of the visible area, where this is only part of it."""
-    tile_step: int = 1
-    """Above 1, the mosaic holds only every so-manyth CFA tile in each direction."""
-    name: str = "the frame"
-    provenance: Mapping[str, str] = field(default_factory=dict)
-    """Where each field's value came from."""
+    black_dn: Array | None
+    iso: int | None
+    gain_db: float | None
+    exposure_s: float | None
+    f_number: float | None
+    white_balance: Triple | None
+    color_matrix: Matrix | None
+    camera: str
+    orientation: int
+    origin: tuple[int, int]
+    cropped_from: tuple[int, int] | None
+    name: str
+    provenance: Mapping[str, str]
+    temperature_c: float | None
+
+    def __init__(
+        self,
+        mosaic: ArrayLike,
+        cfa: str | Cfa,
+        white_dn: int,
+        black_dn: ArrayLike | None = None,
+        iso: int | None = None,
+        gain_db: float | None = None,
+        exposure_s: float | None = None,
+        f_number: float | None = None,
+        white_balance: Sequence[float] | None = None,
+        color_matrix: Sequence[Sequence[float]] | None = None,
+        camera: str = "",
+        orientation: int = 1,
+        origin: tuple[int, int] = (0, 0),
+        cropped_from: tuple[int, int] | None = None,
+        name: str = "the frame",
+        provenance: Mapping[str, str] | None = None,
+        temperature_c: float | None = None,
+    ) -> None:
+        def stated(key: str, value: float | None, least: float) -> float | None:
+            return None if value is None else finite_number(f"{name}: {key}", value, least)
+
+        pixels, pattern = _as_mosaic(mosaic, name), as_cfa(cfa, name)
+        white_dn = whole_number(f"{name}: white_dn", white_dn, 1, MAX_DN)
+        _check_place(pixels, origin, cropped_from, name)
+        vars(self).update(
+            mosaic=pixels,
+            cfa=pattern,
+            white_dn=white_dn,
+            black_dn=None if black_dn is None else _as_black(black_dn, pattern, white_dn, name),
+            iso=None if iso is None else whole_number(f"{name}: iso", iso, 1, MAX_ISO),
+            gain_db=stated("gain_db", gain_db, -np.inf),
+            exposure_s=stated("exposure_s", exposure_s, 0),
+            f_number=stated("f_number", f_number, 0.1),
+            white_balance=None if white_balance is None else _as_balance(white_balance, name),
+            color_matrix=None if color_matrix is None else _as_matrix(color_matrix, name),
+            camera=str(camera),
+            orientation=whole_number(f"{name}: orientation", orientation, 1, 8),
+            origin=(int(origin[0]), int(origin[1])),
+            cropped_from=cropped_from and (int(cropped_from[0]), int(cropped_from[1])),
+            name=str(name),
+            provenance=provenance or {},
+            temperature_c=stated("temperature_c", temperature_c, -273.15),
+        )
+
+    def __repr__(self) -> str:
+        parts = [f"{self.size[0]}x{self.size[1]} {cfa_name(self.cfa)}"]
+        parts += [] if self.black_dn is None else [f"black {self.black_dn.mean():.5g}"]
+        parts += [f"white {self.white_dn}"]
+        parts += [f"ISO {self.iso}"] if self.iso else []
+        parts += [f"{self.exposure_s:.3g} s"] if self.exposure_s else []
+        return f"<Frame {', '.join(parts)}>"
 
     @property
     def period(self) -> int:
+        """The side of the CFA's repeating tile."""
         return len(self.cfa)
 
     @property
     def size(self) -> tuple[int, int]:
+        """(width, height)."""
         return self.mosaic.shape[1], self.mosaic.shape[0]
+
+    @property
+    def window(self) -> Window:
+        """Where the pixels lie on the sensor."""
+        return Window(*self.origin, *self.size, self.period)
 
     @property
     def sensor_size(self) -> tuple[int, int]:
@@ -74,6 +179,7 @@ class Frame:
 
     @property
     def sensor_cfa(self) -> Cfa:
+        """The pattern from the sensor's first pixel."""
         return shift_cfa(self.cfa, -self.origin[0], -self.origin[1])
 
     @property
@@ -82,6 +188,7 @@ class Frame:
         return describe_sensor(self.sensor_size, self.sensor_cfa, self.white_dn)
 
     def need_iso(self) -> int:
+        """The ISO. Raises InputError, which says how to give it, if the frame states none."""
         if self.iso is None:
             raise InputError(
                 f"{self.name} states no ISO. Put it in a folder named like ISO6400, or write "
@@ -90,11 +197,34 @@ class Frame:
         return self.iso
 
     def crop(self, x: int, y: int, width: int, height: int) -> Self:
-        """A view that keeps its place on the sensor and its CFA phase."""
-        if (
-            min(x, y, width - 1, height - 1) < 0
-            or max(x + width - self.size[0], y + height - self.size[1]) > 0
-        ):
+        """Cut out a rectangle, without copying its pixels.
+
+        Parameters
+        ----------
+        x, y : int
+            Its top left pixel in this frame.
+        width, height : int
+
+        Returns
+        -------
+        Frame
+            It knows its place on the sensor, and its `cfa` starts at its own first pixel.
+
+        Raises
+        ------
+        InputError
+            If the rectangle is not inside the frame.
+
+        Examples
+        --------
+        >>> part = ss.Frame(np.zeros((48, 64), int), "RGGB", 4095).crop(1, 0, 32, 32)
+        >>> part.cfa, part.origin
+        (('GR', 'BG'), (1, 0))
+        """
+        x, y, width, height = (
+            whole_number("A crop's side or corner", n) for n in (x, y, width, height)
+        )
+        if min(width, height) < 1 or not _lies_within((x, y), (width, height), self.size):
             raise InputError(
                 f"The crop {width}x{height} at ({x}, {y}) is outside {self.name}, "
                 f"which is {self.size[0]}x{self.size[1]}."
@@ -114,31 +244,94 @@ class Frame:
         x, y = (self.size[0] - width) // 2, (self.size[1] - height) // 2
         return self.crop(x - x % self.period, y - y % self.period, width, height)
 
-    def thin(self, tiles: int) -> Self:
-        """At least `tiles` whole CFA tiles from all over the frame, for statistics."""
-        step = max(1, int(np.sqrt(self.mosaic.size / self.period**2 / tiles)))
-        return replace(
-            self,
-            mosaic=_every_tile(self.mosaic, self.period, step),
-            tile_step=self.tile_step * step,
-            cropped_from=self.sensor_size,
-        )
-
-    def window(self, sensor_map: Array) -> Array:
-        """The values of a whole-sensor map that lie under this frame's pixels."""
-        (x, y), (width, height) = self.origin, self.size
-        if self.tile_step == 1:
-            return sensor_map[y : y + height, x : x + width]
-        return _every_tile(sensor_map[y:, x:], self.period, self.tile_step)[:height, :width]
-
 
 def describe_sensor(size: tuple[int, int], cfa: Cfa, white_dn: int) -> str:
     return f"{size[0]}x{size[1]} {cfa_name(cfa)}, white {white_dn}"
 
 
-def _every_tile(image: Array, period: int, step: int) -> Array:
-    tiles = whole_tiles(image, period)[::step, :, ::step]
-    out = np.empty(tiles.shape, image.dtype)
-    for x in range(period):  # NumPy is slow where the innermost axis is short
-        out[..., x] = tiles[..., x]
-    return out.reshape(len(out) * period, -1)
+def need_frame(frame: object) -> Frame:
+    """Check a public function's `frame` argument."""
+    if not isinstance(frame, Frame):
+        raise InputError(
+            f"Expected a Frame, but got {type(frame).__name__}. Use ss.read_frame(path) for a "
+            'file, or ss.Frame(array, "RGGB", white_dn, black_dn) for an array.'
+        )
+    return frame
+
+
+def _lies_within(origin: tuple[int, int], size: tuple[int, int], whole: tuple[int, int]) -> bool:
+    return 0 <= origin[0] <= whole[0] - size[0] and 0 <= origin[1] <= whole[1] - size[1]
+
+
+def _check_place(
+    mosaic: Array, origin: tuple[int, int], sensor_size: tuple[int, int] | None, name: str
+) -> None:
+    height, width = mosaic.shape
+    try:
+        x, y = map(operator.index, origin)
+        sensor_width, sensor_height = map(operator.index, sensor_size or (width, height))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: origin and cropped_from are each two whole numbers.") from error
+    check_size(sensor_width, sensor_height, name)
+    if not _lies_within((x, y), (width, height), (sensor_width, sensor_height)):
+        raise InputError(f"{name} is {width}x{height} at ({x}, {y}), which is outside its sensor.")
+
+
+def _as_numbers(values: object, what: str) -> Array:
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not an array of numbers.") from error
+    if array.dtype.kind not in "uif":
+        raise InputError(f"{what} holds {array.dtype} values. Expected numbers.")
+    return array
+
+
+def _as_mosaic(values: ArrayLike, name: str) -> Array:
+    mosaic = _as_numbers(values, f"{name}'s mosaic")
+    if mosaic.ndim != 2 or not mosaic.size:
+        raise InputError(
+            f"{name}'s mosaic has the shape {mosaic.shape}. Expected (height, width): one plane "
+            "of sensor values, not demosaiced."
+        )
+    if mosaic.dtype == np.uint16:
+        # Kernels step through memory by whole elements.
+        return mosaic if mosaic.flags.aligned else mosaic.copy()
+    if not (mosaic.min() >= 0 and mosaic.max() <= MAX_DN and (mosaic % 1 == 0).all()):
+        raise InputError(
+            f"{name}'s mosaic holds values that are not whole numbers from 0 to {MAX_DN}. Give "
+            "the sensor's own values, black included."
+        )
+    return mosaic.astype(np.uint16)
+
+
+def _as_black(values: ArrayLike, cfa: Cfa, white_dn: int, name: str) -> Array:
+    black, period = _as_numbers(values, f"{name}'s black_dn").astype(float, copy=False), len(cfa)
+    if black.size == 1:
+        black = np.full((period, period), black.item())
+    elif black.size == period**2:
+        black = black.reshape(period, period)
+    if not black.size or black.shape != (len(black),) * 2 or len(black) % period:
+        raise InputError(
+            f"{name} has {black.size} black levels for a {period}x{period} pattern. "
+            f"Give one value, or {period**2} row by row."
+        )
+    if not all(-MAX_DN < level < white_dn for level in black.ravel().tolist()):
+        raise InputError(f"{name} has black {black.max():g}, not below its white {white_dn}.")
+    return black
+
+
+def _as_balance(values: Sequence[float], name: str) -> Triple:
+    gains = _as_numbers(values, f"{name}'s white_balance").astype(float)
+    if gains.shape != (3,) or not all(0 < gain < np.inf for gain in gains.tolist()):
+        raise InputError(f"{name} has white_balance {values}. Expected three positive numbers.")
+    red, green, blue = gains.tolist()
+    return red, green, blue
+
+
+def _as_matrix(values: Sequence[Sequence[float]], name: str) -> Matrix:
+    matrix = _as_numbers(values, f"{name}'s color_matrix").astype(float)
+    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or not np.linalg.det(matrix):
+        raise InputError(f"{name}'s color_matrix must be 3x3, finite, and have an inverse.")
+    first, second, third = map(tuple, matrix.tolist())
+    return first, second, third

@@ -1,75 +1,239 @@
-"""The one fixed ISP: black, white balance, demosaic, colour matrix, sRGB curve.
+"""The one ISP, which makes references, previews, histograms and the model's input.
 
-Nothing in it depends on the picture: there is no auto-exposure, tone curve or denoising.
+Its steps are: subtract black, balance white, clip at saturation, demosaic, amplify, correct the
+colours, and apply the sRGB curve. There is no auto-exposure, tone curve or denoising.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from sied_synth.arguments import finite_number
 from sied_synth.compiled import Array, kernel
-from sied_synth.frames.cfa import MONO, Cfa, colour_index, tile_over, whole_tiles
+from sied_synth.frames.cfa import MONO, Cfa, colour_index, shift_cfa, shift_tile, tile_over
 from sied_synth.frames.colour import as_balance, matrix_or_identity, srgb_from_linear
-from sied_synth.frames.demosaic import REACH, demosaic
-from sied_synth.frames.frame import Frame, Triple
+from sied_synth.frames.demosaic import REACH, bin_colours, demosaic
+from sied_synth.frames.frame import Frame, Matrix, Triple, need_frame
+from sied_synth.frames.highlights import clip_noisy_highlights, smooth_colours, whiten_saturated
+from sied_synth.frames.window import subsample
 
-_STRIP_ROWS = 96
-_STEPS = 16383
-_CURVE = np.rint(255 * srgb_from_linear(np.linspace(0, 1, _STEPS + 1))).astype(np.uint8)
+_STRIP_ROWS = 96  # a strip's three float planes stay in the processor's cache
+_CURVE_STEPS = 16383  # fine enough that no 8-bit level is skipped in the shadows
+_CURVE = np.rint(255 * srgb_from_linear(np.linspace(0, 1, _CURVE_STEPS + 1))).astype(np.uint8)
+_PREVIEW_TILES = 400_000  # more than a preview has pixels
+_GREY_WORLD_TILES = 100_000
+_NEAR_WHITE = 0.9  # a tile above this may be clipped, so its colour is not to be trusted
+
+
+@dataclass(frozen=True, eq=False)
+class IspSettings:
+    """All that the ISP needs to know of a mosaic."""
+
+    cfa: Cfa
+    black_dn: Array
+    """A square tile from the mosaic's first pixel."""
+    white_dn: float
+    white_balance: Triple | None = None
+    color_matrix: Matrix | None = None
+    saturation_dn: float = math.inf
+    """Where the sensor really clips, if that is under white."""
+
+    @classmethod
+    def of(cls, frame: Frame, saturation_dn: float = math.inf) -> "IspSettings":
+        black = np.zeros((frame.period,) * 2) if frame.black_dn is None else frame.black_dn
+        return cls(
+            frame.cfa, black, frame.white_dn, frame.white_balance, frame.color_matrix, saturation_dn
+        )
+
+    @property
+    def saturation(self) -> float:
+        """The level at which the sensor clips, with black at 0 and white at 1."""
+        black = float(self.black_dn.mean())
+        return min((self.saturation_dn - black) / (self.white_dn - black), 1.0)
+
+    @property
+    def colour_gains(self) -> Array:
+        return np.array(self.white_balance or (1.0, 1.0, 1.0), np.float32)
+
+    @property
+    def matrix(self) -> Array:
+        return matrix_or_identity(self.color_matrix).astype(np.float32)
+
+    def from_row(self, row: int) -> "IspSettings":
+        """For the part of the mosaic from `row` down."""
+        cfa, black = shift_cfa(self.cfa, 0, row), shift_tile(self.black_dn, 0, row)
+        return replace(self, cfa=cfa, black_dn=black)
 
 
 def render(frame: Frame, gain: float = 1.0) -> Array:
-    """(H, W, 3) uint8 sRGB, unrotated. `gain` multiplies the black-subtracted values."""
-    picture = np.empty((*frame.mosaic.shape, 3), np.uint8)
-    for rows, planes in camera_rgb_strips(frame, gain):
-        _develop(planes, _matrix(frame), _CURVE, picture[rows])
+    """Develop a frame into an sRGB picture, with no auto-exposure or denoising.
+
+    Parameters
+    ----------
+    frame : Frame
+        Where it states no black, white balance or colour matrix, that step is left out.
+    gain : float
+        Multiplies the light.
+
+    Returns
+    -------
+    (H, W, 3) uint8 array
+        Unrotated, so that it lies as the mosaic does.
+
+    Raises
+    ------
+    InputError
+        If `frame` is no Frame, or `gain` is negative.
+
+    Examples
+    --------
+    >>> grey = ss.Frame(np.full((48, 64), 180), "RGGB", white_dn=1000)
+    >>> ss.render(grey)[0, 0].tolist()
+    [118, 118, 118]
+    """
+    settings = IspSettings.of(need_frame(frame))
+    return render_mosaic(frame.mosaic, settings, finite_number("gain", gain, 0))
+
+
+def render_mosaic(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:
+    """(H, W, 3) uint8 sRGB."""
+    picture = np.empty((*mosaic.shape, 3), np.uint8)
+    for rows, planes in camera_rgb_strips(mosaic, settings, gain):
+        whiten_saturated(planes, gain * settings.saturation)
+        _develop(planes, settings.matrix, _CURVE, picture[rows])
     return picture
 
 
-def render_binned(frame: Frame, gain: float = 1.0) -> Array:
-    """As `render`, with a pixel for each CFA tile."""
-    return develop(bin_colours(balanced_mosaic(frame, gain), frame.cfa, 1), _matrix(frame))
+def render_binned(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:
+    """As `render_mosaic`, with one pixel for each CFA tile."""
+    planes = bin_colours(balance(mosaic, settings, gain), settings.cfa)
+    whiten_saturated(planes, gain * settings.saturation)
+    return develop(planes, settings.matrix)
+
+
+def preview(mosaic: Array, settings: IspSettings, gain: float = 1.0, width: int = 480) -> Array:
+    """A small uint8 sRGB picture, at least `width` wide where the mosaic allows.
+
+    Red and blue are noisier than green once they are balanced. Clipping them at black and white
+    would tint a noisy picture, so its colour noise is smoothed away first.
+    """
+    period = len(settings.cfa)
+    mosaic = subsample(mosaic, period, _PREVIEW_TILES)
+    tiles = max(1, mosaic.shape[1] // period // width)
+    planes = bin_colours(balance(mosaic, settings), settings.cfa, tiles) * np.float32(gain)
+    planes = np.minimum(smooth_colours(planes), 1)
+    whiten_saturated(planes, gain * settings.saturation)
+    return develop(planes, settings.matrix)
+
+
+def linear_picture(
+    mosaic: Array,
+    settings: IspSettings,
+    gain: float,
+    noise: float,
+    binning: int = 1,
+    demosaic_first: bool = False,
+) -> Array:
+    """(H / binning, W / binning, 3) float32 linear sRGB, in which the noise is not clipped.
+
+    `noise` is the sigma of a mosaic pixel that `gain` brings to white, with white at 1.
+    `demosaic_first` balances white after the demosaic, as the runs of format 1 were trained.
+    """
+    period, balanced = len(settings.cfa), balance(mosaic, settings)
+    height, width = (max(side // binning, 1) for side in mosaic.shape)
+    if binning >= 4 and binning % period == 0:  # a demosaic would add nothing at this size
+        planes, binning_left = bin_colours(balanced, settings.cfa), binning // period
+    elif demosaic_first:
+        balanced /= tile_over(settings.colour_gains[colour_index(settings.cfa)], mosaic.shape)
+        planes, binning_left = demosaic(balanced, settings.cfa, 0, len(mosaic)), binning
+        planes *= settings.colour_gains[:, None, None]
+    else:
+        planes, binning_left = demosaic(balanced, settings.cfa, 0, len(mosaic)), binning
+    if binning_left > 1:
+        whole = planes[:, : height * binning_left, : width * binning_left]
+        planes = np.stack(
+            [cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA) for plane in whole]
+        )
+    planes *= np.float32(gain)
+    whiten_saturated(planes, gain * settings.saturation)
+    # A colour is interpolated from as few as a quarter of the pixels, which doubles its noise.
+    clip_noisy_highlights(planes, noise * min(2 / binning, 1) * float(settings.colour_gains.max()))
+    return np.asarray(cv2.transform(cv2.merge(list(planes)), settings.matrix))
+
+
+def balance(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:
+    """(H, W) float32: the first three steps, with white at 1. Values under black stay negative.
+
+    All colours are clipped at the same level, or a saturated lamp would be pink.
+    """
+    black, width = settings.black_dn, mosaic.shape[1]
+    gains = settings.colour_gains[colour_index(settings.cfa)] * (
+        gain / (settings.white_dn - black.mean())
+    )
+    out = mosaic.astype(np.float32, order="C")
+    black_rows, gain_rows = (
+        tile_over(tile, (len(tile), width)).astype(np.float32, order="C") for tile in (black, gains)
+    )
+    _balance(out, black_rows, gain_rows, np.float32(min(gain * settings.saturation, 1)))
+    return out
+
+
+@kernel
+def _balance(mosaic: Array, black_rows: Array, gain_rows: Array, ceiling: np.float32) -> None:
+    for y in range(len(mosaic)):
+        row, black, gain = mosaic[y], black_rows[y % len(black_rows)], gain_rows[y % len(gain_rows)]
+        for x in range(len(row)):
+            row[x] = min((row[x] - black[x]) * gain[x], ceiling)
+
+
+def camera_rgb_strips(
+    mosaic: Array, settings: IspSettings, gain: float = 1.0
+) -> Iterator[tuple[slice, Array]]:
+    """Demosaiced camera RGB, strip by strip: the rows, and their (3, rows, W) values."""
+    height, margin = len(mosaic), max(REACH, len(settings.cfa))
+    for top in range(0, height, _STRIP_ROWS):
+        bottom, first = min(top + _STRIP_ROWS, height), max(top - margin, 0)
+        strip = settings.from_row(first)
+        balanced = balance(mosaic[first : bottom + margin], strip, gain)
+        yield slice(top, bottom), demosaic(balanced, strip.cfa, top - first, bottom - first)
 
 
 def develop(planes: Array, matrix: Array) -> Array:
-    """(3, H, W) linear float32 -> (H, W, 3) uint8, through a float32 matrix and the sRGB curve."""
+    """The last two steps: from (3, H, W) linear float32 to (H, W, 3) uint8 sRGB."""
     picture = np.empty((*planes.shape[1:], 3), np.uint8)
     _develop(planes, matrix, _CURVE, picture)
     return picture
 
 
-def preview(frame: Frame, gain: float = 1.0, width: int = 480) -> Array:
-    """A small picture, at least `width` wide where the frame allows.
-
-    It is amplified after binning: clipping amplified noise would leave a green cast.
-    """
-    tiles = max(1, frame.size[0] // frame.period // width)
-    planes = bin_colours(balanced_mosaic(frame, 1.0), frame.cfa, tiles)
-    return develop(np.minimum(planes * np.float32(gain), 1), _matrix(frame))
-
-
-def camera_rgb_strips(frame: Frame, gain: float = 1.0) -> Iterator[tuple[slice, Array]]:
-    """White-balanced camera RGB with white at 1, as rows and their (3, rows, W) values."""
-    (width, height), margin = frame.size, max(REACH, frame.period)
-    for top in range(0, height, _STRIP_ROWS):
-        bottom, first = min(top + _STRIP_ROWS, height), max(top - margin, 0)
-        strip = frame.crop(0, first, width, min(bottom + margin, height) - first)
-        balanced = balanced_mosaic(strip, gain)
-        yield slice(top, bottom), demosaic(balanced, strip.cfa, top - first, bottom - first)
+@kernel
+def _develop(planes: Array, matrix: Array, curve: Array, picture: Array) -> None:
+    steps = np.empty(planes.shape[2], np.uint16)
+    top = np.float32(_CURVE_STEPS)
+    for y in range(planes.shape[1]):
+        red, green, blue = planes[0, y], planes[1, y], planes[2, y]
+        for colour in range(3):
+            r, g, b = matrix[colour, 0] * top, matrix[colour, 1] * top, matrix[colour, 2] * top
+            for x in range(len(steps)):
+                value = r * red[x] + g * green[x] + b * blue[x] + np.float32(0.5)
+                steps[x] = np.int32(min(max(value, np.float32(0)), top))
+            for x in range(len(steps)):
+                picture[y, x, colour] = curve[steps[x]]
 
 
-def grey_world(frames: list[Frame]) -> Triple | None:
+def grey_world(frames: Iterable[Frame]) -> Triple | None:
     """The white balance that makes the frames' unsaturated parts grey on average."""
     total = np.zeros(3)
     for frame in frames:
-        plain = replace(frame.thin(100_000), white_balance=None)
-        planes = bin_colours(balanced_mosaic(plain, 1.0), frame.cfa, 1)
-        total += planes[:, planes.max(axis=0) < 0.9].sum(axis=1, dtype=float)
-    if total.min() <= 0 or frames[0].cfa == MONO:
-        return None
-    return as_balance(*(1 / total))
+        if frame.cfa == MONO:
+            return None
+        settings = replace(IspSettings.of(frame), white_balance=None)
+        few = subsample(frame.mosaic, len(settings.black_dn), _GREY_WORLD_TILES)
+        planes = bin_colours(balance(few, settings), frame.cfa)
+        total += planes[:, planes.max(axis=0) < _NEAR_WHITE].sum(axis=1, dtype=float)
+    return as_balance(*(1 / total)) if total.min() > 0 else None
 
 
 def upright(picture: Array, orientation: int, undo: bool = False) -> Array:
@@ -80,61 +244,3 @@ def upright(picture: Array, orientation: int, undo: bool = False) -> Array:
         picture = picture.swapaxes(0, 1)
     axes = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
     return np.ascontiguousarray(np.flip(picture, axes))
-
-
-def _matrix(frame: Frame) -> Array:
-    return matrix_or_identity(frame.color_matrix).astype(np.float32)
-
-
-def balanced_mosaic(frame: Frame, gain: float) -> Array:
-    """(H, W) float32, clipped at white so that highlights stay neutral, but not at black."""
-    black = np.zeros((frame.period,) * 2) if frame.black_dn is None else frame.black_dn
-    balance = np.array(frame.white_balance or (1.0, 1.0, 1.0))[colour_index(frame.cfa)]
-    scale = gain * balance / (frame.white_dn - black.mean())
-    shape = frame.period, frame.size[0]
-    out = frame.mosaic.astype(np.float32, order="C")
-    low, factor = (tile_over(tile, shape).astype(np.float32, order="C") for tile in (black, scale))
-    _balance(out, low, factor)
-    return out
-
-
-@kernel
-def _balance(mosaic: Array, black: Array, scale: Array) -> None:
-    for y in range(len(mosaic)):
-        row, low, factor = mosaic[y], black[y % len(black)], scale[y % len(black)]
-        for x in range(len(row)):
-            row[x] = min((row[x] - low[x]) * factor[x], np.float32(1))
-
-
-def bin_colours(mosaic: Array, cfa: Cfa, tiles: int) -> Array:
-    """(3, h, w): each colour's mean over squares of CFA tiles."""
-    period, index = len(cfa), colour_index(cfa)
-    cells = whole_tiles(mosaic, period)
-    planes = np.zeros((3, cells.shape[0], cells.shape[2]), np.float32)
-    for (y, x), colour in np.ndenumerate(index):
-        planes[colour] += cells[:, y, :, x] / np.float32((index == colour).sum())
-    if cfa == MONO:
-        planes[:] = planes[1]
-    if tiles == 1:
-        return planes
-    tiles = min(tiles, *planes.shape[1:])
-    height, width = (side // tiles for side in planes.shape[1:])
-    whole = planes[:, : height * tiles, : width * tiles]
-    return np.stack(
-        [cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) for each in whole]
-    )
-
-
-@kernel
-def _develop(planes: Array, matrix: Array, curve: Array, picture: Array) -> None:
-    steps = np.empty(planes.shape[2], np.uint16)
-    top = np.float32(_STEPS)
-    for y in range(planes.shape[1]):
-        red, green, blue = planes[0, y], planes[1, y], planes[2, y]
-        for colour in range(3):
-            r, g, b = matrix[colour, 0] * top, matrix[colour, 1] * top, matrix[colour, 2] * top
-            for x in range(len(steps)):
-                value = r * red[x] + g * green[x] + b * blue[x] + np.float32(0.5)
-                steps[x] = np.int32(min(max(value, np.float32(0)), top))
-            for x in range(len(steps)):
-                picture[y, x, colour] = curve[steps[x]]

@@ -9,6 +9,7 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import whole_tiles
 from sied_synth.frames.frame import Frame
+from sied_synth.frames.window import subsample
 
 MAX_SHIFT_PIXELS = 0.4
 
@@ -21,9 +22,9 @@ class PairFault:
 
 def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | None:
     """None where the two agree, or where the short one is too noisy to tell."""
-    few = [frame.thin(1_000_000 // long.period**2) for frame in (short, long)]
-    cell = long.period * max(2, min(few[1].size) // long.period // 24)
-    dim, bright = (_means(frame.mosaic, cell) for frame in few)
+    few = [subsample(f.mosaic, f.period, 1_000_000 // f.period**2) for f in (short, long)]
+    cell = long.period * max(2, min(few[1].shape) // long.period // 24)
+    dim, bright = (_means(mosaic, cell) for mosaic in few)
     slope, unexplained = _agreement(dim, bright, _unsaturated(few[0], few[1], cell, saturation_dn))
     if unexplained < 0.3 and dim.mean() > bright.mean() and slope > 1.5 * _gain_ratio(short, long):
         return PairFault("swapped", "the short exposure is the brighter: the two look swapped")
@@ -56,8 +57,8 @@ def _means(mosaic: Array, cell: int) -> Array:
     return np.asarray(cv2.resize(means, rows.shape[1::-1], interpolation=cv2.INTER_AREA))
 
 
-def _unsaturated(short: Frame, long: Frame, cell: int, saturation_dn: int) -> Array:
-    return _means((short.mosaic >= saturation_dn) | (long.mosaic >= saturation_dn), cell) < 0.005
+def _unsaturated(short: Array, long: Array, cell: int, saturation_dn: int) -> Array:
+    return _means((short >= saturation_dn) | (long >= saturation_dn), cell) < 0.005
 
 
 def _agreement(dim: Array, bright: Array, clear: Array) -> tuple[float, float]:
@@ -84,7 +85,7 @@ def _shift(short: Frame, long: Frame, saturation_dn: int) -> float:
     """A lower bound on the shift in pixels, from the residual's slope on the picture's gradient."""
     cell = max(long.period, 2)
     dim, bright = _means(short.mosaic, cell), _means(long.mosaic, cell)
-    clear = _unsaturated(short, long, cell, saturation_dn).astype(np.uint8)
+    clear = _unsaturated(short.mosaic, long.mosaic, cell, saturation_dn).astype(np.uint8)
     inner = cv2.erode(clear, np.ones((3, 3), np.uint8))[1:-1, 1:-1] > 0
     if inner.sum() < 100:
         return 0.0

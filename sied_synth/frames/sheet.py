@@ -10,7 +10,8 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import BAYER, MONO, cfa_name, colour_index, tile_over
 from sied_synth.frames.frame import Frame
-from sied_synth.frames.isp import grey_world, preview, upright
+from sied_synth.frames.isp import IspSettings, grey_world, preview, upright
+from sied_synth.frames.window import subsample
 from sied_synth.storage.files import write_bytes
 
 
@@ -27,12 +28,14 @@ def _draw(frame: Frame) -> bytes:
     from matplotlib.figure import Figure
 
     black = 0.0 if frame.black_dn is None else float(frame.black_dn.mean())
-    values = frame.thin(100_000).mosaic
+    values = subsample(frame.mosaic, frame.period, 100_000)
     gain = (frame.white_dn - black) / max(float(np.quantile(values, 0.99)) - black, 4)
 
     def picture(of: Frame, times: float, width: int) -> Array:
         balanced = replace(of, white_balance=of.white_balance or grey_world([of]))
-        return upright(preview(balanced, times * gain, width), frame.orientation)
+        return upright(
+            preview(of.mosaic, IspSettings.of(balanced), times * gain, width), frame.orientation
+        )
 
     others = [cfa for cfa in BAYER if cfa != frame.cfa] if frame.cfa in BAYER else []
     figure = Figure(figsize=(13, 7.6 if others else 4), layout="constrained")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
@@ -13,9 +12,9 @@ from torch import Tensor
 
 from sied_synth.errors import InputError
 from sied_synth.frames.frame import Triple
-from sied_synth.noise.profile import Bank, Profile, ProfileDocument
 from sied_synth.restoration.networks import Network, build
 from sied_synth.restoration.settings import Settings
+from sied_synth.sensor.profile import Profile, ProfileDocument
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
 from sied_synth.storage.files import PathArgument, write_bytes
@@ -24,7 +23,7 @@ MODEL, STATE, SENSOR = "model.safetensors", "state.safetensors", "sensor.safeten
 M = TypeVar("M", bound=Model)
 
 
-class Recipe(Model):
+class RunRecipe(Model):
     """What makes a run the same run."""
 
     settings: Settings
@@ -36,8 +35,10 @@ class Recipe(Model):
 
 
 class Run(Model):
+    """A training run: how it was set up, and how far it has come."""
+
     format_version: int = FORMAT_VERSION
-    recipe: Recipe
+    recipe: RunRecipe
     sensor: str
     period: int
     has_profile: bool
@@ -49,6 +50,14 @@ class Run(Model):
     seconds: float = 0
     progress: float = 0
     latent_spread: float | None = None
+
+    def __repr__(self) -> str:
+        model, minutes = self.recipe.settings.model, self.seconds / 60
+        return f"<Run of the {model} model: {self.step} steps in {minutes:.1f} minutes>"
+
+    def build_network(self) -> Network:
+        """With untrained weights."""
+        return build(self.recipe.settings, self.period, demosaic_first=self.format_version == 1)
 
 
 def save(path: Path, tensors: Mapping[str, Tensor], description: Model) -> None:
@@ -73,30 +82,63 @@ def load(path: Path, model: type[M]) -> tuple[dict[str, Tensor], M]:
 
 def save_sensor(folder: Path, profile: Profile) -> None:
     """What restoring needs of a profile: its figures and fixed patterns, and none of its darks."""
-    patterns = {str(iso): torch.tensor(bank.fixed) for iso, bank in profile.banks.items()}
+    patterns = {str(iso): torch.tensor(arrays.fixed) for iso, arrays in profile.arrays.items()}
     save(folder / SENSOR, patterns, profile.document)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Checkpoint:
     network: Network
     run: Run
     profile: Profile | None
+    """The one that it was trained with, without its darks."""
+
+    def __repr__(self) -> str:
+        run = self.run
+        return f"<Checkpoint: {run.recipe.settings.model}, {run.step} steps, for {run.sensor}>"
 
 
 def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Checkpoint:
-    """The averaged weights of a run, on `device`, or on a GPU where there is one."""
-    folder = Path(path).parent if Path(path).name == MODEL else Path(path)
+    """Load a trained model, for `restore`.
+
+    Parameters
+    ----------
+    path : path
+        The folder that `train` wrote.
+    device : str, optional
+        Such as "cpu" or "cuda". The default is a GPU, if there is one.
+
+    Returns
+    -------
+    Checkpoint
+        The run's averaged weights, with what restoring needs of its profile.
+
+    Raises
+    ------
+    InputError
+        If the run is missing or damaged, or the device is not available.
+
+    Examples
+    --------
+    >>> ss.load_checkpoint("run").run.progress
+    1.0
+    """
+    path = as_path("checkpoint", path)
+    folder = path.parent if path.name == MODEL else path
     weights, run = load(folder / MODEL, Run)
-    network = build(run.recipe.settings, run.period)
+    network = run.build_network()
     load_weights(network, weights, folder)
     profile = None
     if run.has_profile:
         patterns, document = load(folder / SENSOR, ProfileDocument)
-        none = np.zeros(0)
-        banks = {int(iso): Bank(fixed.numpy(), none, none, none) for iso, fixed in patterns.items()}
-        profile = Profile(document, banks)
+        arrays = {int(iso): IsoArrays(fixed.numpy()) for iso, fixed in patterns.items()}
+        profile = Profile(document, arrays)
     return Checkpoint(network.to(pick_device(device)).eval(), run, profile)
+
+
+def as_checkpoint(model: Checkpoint | PathArgument, device: str | None = None) -> Checkpoint:
+    """Public functions take a checkpoint or its path."""
+    return model if isinstance(model, Checkpoint) else load_checkpoint(model, device)
 
 
 def load_weights(network: Network, weights: Mapping[str, Tensor], source: Path) -> None:
@@ -113,7 +155,7 @@ def pick_device(name: str | None) -> torch.device:
         return torch.zeros(
             0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")
         ).device
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, AssertionError, TypeError) as error:
         raise InputError(f"The device {name} is not available. Try --device cpu.") from error
 
 

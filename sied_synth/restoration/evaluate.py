@@ -5,19 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
+from sied_synth.arguments import as_path, optional_path
 from sied_synth.compiled import Array
-from sied_synth.dataset.layouts import mirrored
+from sied_synth.dataset.layouts.base import mirrored
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import find_files
-from sied_synth.frames.isp import upright
-from sied_synth.frames.pictures import PICTURE_SUFFIXES, read_picture, thumbnail
-from sied_synth.noise.profile import load_profile
+from sied_synth.frames.isp import preview, upright
+from sied_synth.frames.pictures import PICTURE_SUFFIXES, THUMBNAIL_WIDTH, read_picture, thumbnail
 from sied_synth.progress import track
 from sied_synth.report.page import REPORT, Picture, Section, Table, data_uri, page, write_page
 from sied_synth.restoration import metrics
-from sied_synth.restoration.checkpoint import load_checkpoint, pick_device
-from sied_synth.restoration.pairs import Pair, Pairs, mean_level, open_pairs
-from sied_synth.restoration.restore import restore_mosaic
+from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint, pick_device
+from sied_synth.restoration.data.exposure import amplified, exposure_of
+from sied_synth.restoration.data.pairs import Pair, PairSet, open_pairs
+from sied_synth.restoration.restore import restore_capture
+from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage.documents import Model
 from sied_synth.storage.files import PathArgument
 
@@ -58,6 +60,10 @@ class Evaluation(Model):
     bands: list[BandScores]
     pictures: list[PictureScores]
 
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{each.band} {each.psnr:.2f} dB" for each in self.bands)
+        return f"<Evaluation of {len(self.pictures)} pictures: {scores}>"
+
     def table(self, per_picture: bool = False) -> Table:
         head = "PSNR", "SSIM", "LPIPS", "Classical PSNR", "SSIM", "LPIPS"
         if per_picture:
@@ -73,49 +79,88 @@ class Evaluation(Model):
 
 def evaluate(
     dataset: PathArgument = "dataset",
-    checkpoint: PathArgument | None = None,
+    checkpoint: Checkpoint | PathArgument | None = None,
     predictions: PathArgument | None = None,
     *,
-    profile: PathArgument | None = None,
+    profile: ProfileArgument | None = None,
     out: PathArgument | None = None,
     lpips: bool = True,
     device: str | None = None,
 ) -> Evaluation:
-    """Scores per band and per picture, beside the classical baseline's. `out` gets a page."""
+    """Score restored pictures on the test split, beside a classical baseline.
+
+    Parameters
+    ----------
+    dataset : path
+        A folder that `generate` wrote, or one of real pairs in `short/` and `long/`.
+    checkpoint : Checkpoint or path, optional
+        The model to score. The default is "run".
+    predictions : path, optional
+        In place of a model: any method's upright pictures, named as the samples are.
+    profile : Profile or path, optional
+        The default is the dataset's, or the checkpoint's.
+    out : path, optional
+        A folder for a page of scores and pictures.
+    lpips : bool
+        Whether to score LPIPS too. It downloads VGG-16, and is slow on a CPU.
+    device : str, optional
+
+    Returns
+    -------
+    Evaluation
+        Its `bands` and `pictures` each have `psnr`, `ssim` and `lpips`, and the baseline's under
+        `classical`.
+
+    Raises
+    ------
+    InputError
+        If there is nothing to score, or a prediction is missing or of the wrong size.
+
+    Examples
+    --------
+    >>> [band.band for band in ss.evaluate("dataset", "run", lpips=False).bands]
+    ['0.01-0.1', '0.001-0.01', '0.0001-0.001']
+    """
+    predictions, out = optional_path("predictions", predictions), optional_path("out", out)
     if checkpoint and predictions:
         raise InputError("Give a checkpoint or predictions, not both.")
-    model = None if predictions else load_checkpoint(checkpoint or "run", device)
+    model = None if predictions else as_checkpoint(checkpoint or "run", device)
     carried = model.profile if model else None
     everything = open_pairs(
-        Path(dataset), load_profile(profile) if profile else carried, own=bool(profile)
+        as_path("dataset", dataset), as_profile(profile) if profile else None, carried
     )
     seen = set(model.run.trained_on if model else [])
-    pairs = everything.only(lambda pair: pair.split != "train" and pair.crop not in seen)
+    pairs = everything.only(lambda pair: pair.split != "train" and pair.reference_id not in seen)
     if not pairs.pairs:
         raise InputError(
             f"{dataset} has no test samples{' that the model was not trained on' if model else ''}."
         )
     training = everything.only(lambda pair: pair.split == "train")
     level = (
-        model.run.mean_level if model else mean_level(training) if training.pairs else _USUAL_LEVEL
+        model.run.mean_level
+        if model
+        else training.reference_level()
+        if training.pairs
+        else _USUAL_LEVEL
     )
-    files = _predictions(Path(predictions), pairs) if predictions else {}
+    files = _predictions(predictions, pairs) if predictions else {}
     scorer, note = _lpips(device) if lpips else (None, "LPIPS was not asked for.")
 
     scored: list[PictureScores] = []
     shown: dict[str, list[Picture]] = {}
     for pair in track(pairs.pairs, "Scoring"):
-        (frame, sensor), reference = pair.low(), pair.reference()
-        if model and frame.sensor != model.run.sensor and not shown:
+        low, reference = pair.low(), pair.reference()
+        if model and low.tags.sensor != model.run.sensor and not shown:
             log.warning(
                 "%s is from another camera than the model's (%s).", dataset, model.run.sensor
             )
         result = (
-            restore_mosaic(frame, sensor, model)
+            restore_capture(low, model)
             if model
-            else _read(files[pair.id], pair, frame.orientation, reference)
+            else _read(files[pair.id], pair, low.tags.orientation, reference)
         )
-        linear = metrics.amplified(frame, sensor, level)
+        exposure = exposure_of(low)  # the baseline is exposed as the model is
+        linear = amplified(low, exposure, level / exposure.level)
         both = [result, metrics.classical(linear, reference)]
         distances = scorer(both, reference) if scorer else [None, None]
         ours, theirs = (
@@ -132,7 +177,10 @@ def evaluate(
         in_band = [each.id for each in pairs.pairs if each.band == pair.band]
         if pair.id in in_band[:: max(1, len(in_band) // _SHOWN)][:_SHOWN]:
             views = (
-                (metrics.developed(linear), f"{pair.id}, amplified"),
+                (
+                    preview(low.values, low.isp, level / exposure.level, THUMBNAIL_WIDTH),
+                    f"{pair.id}, amplified",
+                ),
                 (both[1], f"Classical: {theirs.psnr:.1f} dB"),
                 (result, f"Result: {ours.psnr:.1f} dB"),
                 (reference, "Reference"),
@@ -158,10 +206,15 @@ def evaluate(
             "The classical baseline amplifies, takes the Gaussian blur that scores best on each "
             "picture, and applies the ISP. No picture's brightness is taken from its reference."
         )
+        name = (
+            "a loaded model"
+            if isinstance(checkpoint, Checkpoint)
+            else Path(predictions or checkpoint or "run").name
+        )
         write_page(
-            Path(out) / REPORT,
+            out / REPORT,
             page(
-                f"Restoration scores: {Path(predictions or checkpoint or 'run').name}",
+                f"Restoration scores: {name}",
                 lead,
                 sections,
             ),
@@ -190,7 +243,7 @@ def _band(name: str, pictures: list[PictureScores]) -> BandScores:
     )
 
 
-def _predictions(folder: Path, pairs: Pairs) -> dict[str, Path]:
+def _predictions(folder: Path, pairs: PairSet) -> dict[str, Path]:
     """Named for the sample's id, or for its dark frame, in its band's folder where stems repeat."""
     by_stem: dict[str, list[Path]] = {}
     for path in find_files(folder, PICTURE_SUFFIXES):
@@ -216,4 +269,4 @@ def _read(path: Path, pair: Pair, orientation: int, reference: Array) -> Array:
         raise InputError(
             f"{path} is not the size of its reference, {reference.shape[1]}x{reference.shape[0]}."
         )
-    return mirrored(picture, pair.sample.flip) if pair.sample else picture
+    return mirrored(picture, pair.entry.flip) if pair.entry else picture

@@ -1,60 +1,114 @@
-"""Restoring files and folders."""
+"""Restoring frames, files and folders."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from os.path import commonpath
 from pathlib import Path
 
+from sied_synth.arguments import as_path
 from sied_synth.compiled import Array
-from sied_synth.dataset.documents import DOCUMENT
-from sied_synth.dataset.layouts import mirrored
+from sied_synth.dataset.capture import Capture
+from sied_synth.dataset.documents import DOCUMENT, MANIFEST, ManifestEntry
+from sied_synth.dataset.layouts.base import mirrored
+from sied_synth.dataset.reader import Dataset, open_dataset
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import frames_in
-from sied_synth.frames.frame import Frame
+from sied_synth.frames.frame import Frame, need_frame
 from sied_synth.frames.isp import upright
 from sied_synth.frames.pictures import encode_png
 from sied_synth.frames.read import read_frame
-from sied_synth.noise.profile import Profile
 from sied_synth.progress import track
-from sied_synth.restoration.checkpoint import Checkpoint
-from sied_synth.restoration.pairs import Pair, open_pairs, taken
-from sied_synth.restoration.restore import restore_mosaic
+from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint
+from sied_synth.restoration.restore import restore_capture
+from sied_synth.sensor.profile import Profile, ProfileArgument, as_profile
 from sied_synth.storage.files import PathArgument, write_bytes
 
 log = logging.getLogger(__name__)
 
 
-def restore(frame: Frame, model: Checkpoint, profile: Profile | None = None) -> Array:
-    """(H, W, 3) uint8 sRGB, upright. `profile` replaces the one that the checkpoint carries."""
-    if frame.sensor != model.run.sensor:
-        named = f"{frame.name} is from another camera ({frame.sensor})"
-        named += f" than the model's ({model.run.sensor})."
-        if not profile:
-            raise InputError(f"{named} To restore it all the same, give its own --profile.")
-        log.warning(named)
-    elif not frame.white_balance:
+def restore(
+    frame: Frame, model: Checkpoint | PathArgument, profile: ProfileArgument | None = None
+) -> Array:
+    """Restore one dark frame to a well exposed picture.
+
+    Parameters
+    ----------
+    frame : Frame
+    model : Checkpoint or path
+        From `load_checkpoint`, or the folder that `train` wrote.
+    profile : Profile or path, optional
+        In place of the one that the model carries. Another camera's frame needs its own.
+
+    Returns
+    -------
+    (H, W, 3) uint8 array
+        sRGB, turned upright.
+
+    Raises
+    ------
+    InputError
+        If the frame is from another camera and no profile is given.
+
+    Examples
+    --------
+    >>> frame = ss.read_frame("scenes/short/coffee.dng").crop(0, 0, 96, 64)
+    >>> ss.restore(frame, "run").shape
+    (64, 96, 3)
+    """
+    frame, model = need_frame(frame), as_checkpoint(model)
+    given = as_profile(profile) if profile else None
+    if _is_models_camera(frame, model, given) and not frame.white_balance:
         frame = replace(frame, white_balance=model.run.white_balance)
-    picture = restore_mosaic(*taken(frame, profile or model.profile), model)
+    picture = restore_capture(Capture.of(frame, given or model.profile), model)
     return upright(picture, frame.orientation)
 
 
 def restore_files(
-    paths: Iterable[PathArgument],
-    model: Checkpoint,
+    paths: PathArgument | Iterable[PathArgument],
+    model: Checkpoint | PathArgument,
     out: PathArgument = "restored",
-    profile: Profile | None = None,
+    profile: ProfileArgument | None = None,
     overwrite: bool = False,
 ) -> dict[Path, Path | InputError]:
-    """Write `<stem>.png` for each frame, and return its path or what went wrong.
+    """Restore frames, or folders of them, to PNG files.
 
-    Frames that share a stem keep their folders.
+    Parameters
+    ----------
+    paths : path, or several
+    model : Checkpoint or path
+    out : path
+        It gets a `<stem>.png` for each frame. Frames that share a stem keep their folders.
+    profile : Profile or path, optional
+        As for `restore`.
+    overwrite : bool
+        Replace other pictures of the same names.
+
+    Returns
+    -------
+    dict
+        For each frame's path, its picture's path, or the InputError that it gave.
+
+    Raises
+    ------
+    InputError
+        If there are no frames, or the model or profile can't be opened.
+
+    Examples
+    --------
+    >>> [path.name for path in ss.restore_files("scenes/short/coffee.dng", "run").values()]
+    ['coffee.png']
     """
-    frames = list(dict.fromkeys(frames_in(map(Path, paths))))
+    several = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    frames = list(dict.fromkeys(frames_in(as_path("paths", path) for path in several)))
+    if not frames:
+        raise InputError("There are no frames to restore.")
+    model, out = as_checkpoint(model), as_path("out", out)
+    given = as_profile(profile) if profile else None
     stems = Counter(path.stem.casefold() for path in frames)
-    root = Path(commonpath([path.resolve().parent for path in frames]))
-    datasets: dict[Path, dict[Path, Pair]] = {}
+    root = Path(os.path.commonpath([path.resolve().parent for path in frames]))
+    samples = _StoredSamples(given, model.profile)
     results: dict[Path, Path | InputError] = {}
     for path in track(frames, "Restoring"):
         below = path.resolve().parent.relative_to(root) if stems[path.stem.casefold()] > 1 else ""
@@ -62,10 +116,12 @@ def restore_files(
         try:
             if target in results.values() or target.resolve() == path.resolve():
                 raise InputError(f"{path} would be restored onto {target}, which is in use.")
-            pair = _stored_pair(path.resolve(), profile or model.profile, datasets)
-            picture = (
-                _restore_stored(pair, model) if pair else restore(read_frame(path), model, profile)
-            )
+            if stored := samples.find(path):
+                dataset, entry = stored
+                _is_models_camera((low := dataset.low(entry)).tags, model, given)
+                picture = mirrored(restore_capture(low, model), entry.flip)
+            else:
+                picture = restore(read_frame(path), model, given)
             data = encode_png(picture)
             if target.exists() and not overwrite and target.read_bytes() != data:
                 raise InputError(f"{target} holds another picture. Pass --overwrite to replace it.")
@@ -76,22 +132,40 @@ def restore_files(
     return results
 
 
-def _stored_pair(
-    path: Path, profile: Profile | None, datasets: dict[Path, dict[Path, Pair]]
-) -> Pair | None:
-    """A frame of the `sied` layout means nothing without its line of the manifest."""
-    if path.suffix != ".raw" or len(path.parents) < 3 or not (path.parents[2] / DOCUMENT).is_file():
+def _is_models_camera(frame: Frame, model: Checkpoint, own_profile: Profile | None) -> bool:
+    """Another camera's frame is refused, unless it comes with its own profile."""
+    if frame.sensor == model.run.sensor:
+        return True
+    named = f"{frame.name} is from another camera ({frame.sensor})"
+    named += f" than the model's ({model.run.sensor})."
+    if not own_profile:
+        raise InputError(f"{named} To restore it all the same, give its own --profile.")
+    log.warning(named)
+    return False
+
+
+class _StoredSamples:
+    """Finds a dark frame's line in its dataset's manifest, which says what was added to it."""
+
+    def __init__(self, given: Profile | None, carried: Profile | None) -> None:
+        self._given, self._carried = given, carried
+        self._folders: dict[Path, dict[Path, tuple[Dataset, ManifestEntry]]] = {}
+
+    def find(self, path: Path) -> tuple[Dataset, ManifestEntry] | None:
+        path = path.resolve()
+        for folder in path.parents:
+            if (folder / DOCUMENT).is_file() and (folder / MANIFEST).is_file():
+                if folder not in self._folders:
+                    dataset = self._open(folder)
+                    self._folders[folder] = {folder / e.low: (dataset, e) for e in dataset.entries}
+                return self._folders[folder].get(path)
         return None
-    if (folder := path.parents[2]) not in datasets:
-        datasets[folder] = {pair.path: pair for pair in open_pairs(folder, profile).pairs}
-    return datasets[folder].get(path)
 
-
-def _restore_stored(pair: Pair, model: Checkpoint) -> Array:
-    frame, sensor = pair.low()
-    if frame.sensor != model.run.sensor:
-        raise InputError(
-            f"{frame.name} is from another camera than the model's ({model.run.sensor})."
-        )
-    assert pair.sample
-    return mirrored(restore_mosaic(frame, sensor, model), pair.sample.flip)
+    def _open(self, folder: Path) -> Dataset:
+        dataset = open_dataset(folder, spare_profile=self._carried)
+        profile = self._given or dataset.profile or self._carried
+        if profile and profile.camera.sensor != dataset.document.camera.sensor:
+            if self._given:
+                raise InputError(f"{folder} is from another camera than the profile's.")
+            profile = None
+        return replace(dataset, profile=profile)

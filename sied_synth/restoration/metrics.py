@@ -13,10 +13,7 @@ from torch.nn import functional as F
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import develop
-from sied_synth.noise.sensor import Sensor
-from sied_synth.restoration.light import blurred, exposure_of, linear_rgb, signal_of
 
 _BLURS = 0.4 * 2 ** (np.arange(24) / 3)  # up to 81 pixels
 _MOST_DB, _STRIP_ROWS = 100.0, 64
@@ -50,10 +47,15 @@ def ssim(picture: Array, reference: Array) -> float:
     return total / reference[5:-5, 5:-5].size
 
 
-def amplified(frame: Frame, sensor: Sensor | None, mean_level: float) -> Array:
-    """(H, W, 3) linear sRGB, exposed as the model exposes it: to the training references' mean."""
-    gain = mean_level / exposure_of(frame, sensor).level
-    return linear_rgb(signal_of(frame, sensor) * np.float32(gain), frame)
+def blurred(image: Array, sigma: float) -> Array:
+    """A Gaussian blur. A wide one is made at lower resolution, so its cost doesn't grow."""
+    step = int(min(sigma / 4, min(image.shape[:2]) / 4))
+    if step < 2:
+        return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REFLECT))
+    height, width = image.shape[:2]
+    small = cv2.resize(image, (width // step, height // step), interpolation=cv2.INTER_AREA)
+    small = cv2.GaussianBlur(small, (0, 0), sigma / step, borderType=cv2.BORDER_REFLECT)
+    return np.asarray(cv2.resize(small, (width, height), interpolation=cv2.INTER_LINEAR))
 
 
 def developed(linear: Array) -> Array:

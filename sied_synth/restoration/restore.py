@@ -9,66 +9,42 @@ import torch
 from torch import Tensor
 
 from sied_synth.compiled import Array
-from sied_synth.errors import InputError
-from sied_synth.frames.frame import Frame
-from sied_synth.noise.sensor import Sensor
+from sied_synth.dataset.capture import Capture
 from sied_synth.restoration.checkpoint import Checkpoint, half_precision
-from sied_synth.restoration.inputs import GUIDE_REACH, Inputs, guided_inputs, mosaic_inputs
-from sied_synth.restoration.light import exposure_of, linear_rgb, signal_of
-from sied_synth.restoration.networks import Network
+from sied_synth.restoration.models.network import Network
+from sied_synth.restoration.models.network_input import Inputs
 
 Box = tuple[slice, slice]
 LatentOf = Callable[[Network, Tensor], Tensor]
 
-TILE = 1344
-_KEPT_BYTES = 700e6
+TILE = 1344  # three tiles span a 4K frame, and one takes under 1 GB
+_LEAST_MARGINS = 5  # across a tile, or most of the work would go into margins
+_KEPT_BYTES = 700e6  # of encoded tiles; any beyond that are encoded twice
 
 
 def sampled_latent(network: Network, encoded: Tensor) -> Tensor:
     return network.latent(encoded, torch.Generator().manual_seed(0))
 
 
-def restore_mosaic(
-    frame: Frame,
-    sensor: Sensor | None,
+def restore_capture(
+    capture: Capture,
     model: Checkpoint,
     tile: int | None = None,
     latent_of: LatentOf = sampled_latent,
 ) -> Array:
     """(H, W, 3) uint8 sRGB, laid out as the mosaic, at one exposure for the whole frame."""
-    network, settings = model.network, model.network.settings
-    signal, exposure = signal_of(frame, sensor), exposure_of(frame, sensor)
-    (width, height), period = frame.size, frame.period
-    if not settings.guide and period != model.run.period:
-        raise InputError(
-            f"{frame.name} has another kind of mosaic than the model's, {model.run.sensor}."
-        )
-    if settings.guide:
-        gain = settings.amplification or model.run.mean_level / exposure.level
-        binning, x, y = min(exposure.binning, width, height), 0, 0
-        image = linear_rgb(signal, frame, binning)
-        image *= np.float32(gain)
-
-        def prepare(part: Array) -> Inputs:
-            return guided_inputs(part, exposure, gain * exposure.level)
-    else:
-        binning, (x, y) = 1, (side % period for side in frame.origin)  # back to the sensor's phase
-        image = signal * np.float32(settings.amplification or 1)
-
-        def prepare(part: Array) -> Inputs:
-            return mosaic_inputs(part, period)
-
-    del signal
-    rows, columns = image.shape[:2]
-    step = 1 if settings.guide else period
-    index = [_extended(n, first, network.stride, step) for n, first in ((rows, y), (columns, x))]
-    if len(index[0]) > rows or len(index[1]) > columns:
-        image = image[index[0]][:, index[1]]
-    margin = network.reach + (GUIDE_REACH if settings.guide else 0)
-    tile = tile or max(TILE, 5 * margin)
-    picture = _tiled(network, image, prepare, tile, margin, latent_of)[
-        y : y + rows, x : x + columns
-    ]
+    network, (height, width) = model.network, capture.values.shape
+    whole = network.input.whole_frame(capture, model.run.mean_level)
+    image, binning, (rows, columns) = whole.image, whole.binning, whole.image.shape[:2]
+    x, y = (side % whole.period for side in whole.origin)  # padded back to the sensor's phase
+    row_index = _extended(rows, y, network.stride, whole.period)
+    column_index = _extended(columns, x, network.stride, whole.period)
+    if len(row_index) > rows or len(column_index) > columns:
+        image = image[row_index][:, column_index]
+    inputs_of = whole.inputs_of
+    del whole  # so that the unpadded image is freed
+    tile = tile or max(TILE, _LEAST_MARGINS * network.reach)
+    picture = _tiled(network, image, inputs_of, tile, latent_of)[y : y + rows, x : x + columns]
     if binning > 1:
         picture = cv2.resize(picture, None, fx=binning, fy=binning, interpolation=cv2.INTER_CUBIC)
         picture = np.pad(picture, ((0, height % binning), (0, width % binning), (0, 0)), "edge")
@@ -112,16 +88,15 @@ def _within(own: Box, outer: Box, stride: int = 1) -> Box:
 def _tiled(
     network: Network,
     image: Array,
-    prepare: Callable[[Array], Inputs],
+    inputs_of: Callable[[Array], Inputs],
     tile: int,
-    margin: int,
     latent_of: LatentOf,
 ) -> Array:
     device, stride = next(network.parameters()).device, network.stride
-    tiles, whole = list(_tiles(image.shape, tile, margin, stride)), np.s_[0:, 0:]
+    tiles, whole = list(_tiles(image.shape, tile, network.reach, stride)), np.s_[0:, 0:]
 
     def encode(outer: Box) -> list[Tensor]:
-        packed, base = (torch.from_numpy(a)[None].to(device) for a in prepare(image[outer]))
+        packed, base = (torch.from_numpy(a)[None].to(device) for a in inputs_of(image[outer]))
         return [base, *network.encode(packed.contiguous(memory_format=torch.channels_last))]
 
     picture = np.empty((*image.shape[:2], 3), np.float32)

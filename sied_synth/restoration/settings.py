@@ -17,7 +17,6 @@ from sied_synth.errors import InputError, explain
 from sied_synth.storage.documents import Model
 
 Stage = Literal["autoencoders", "diffusion", "finish", "joint"]
-Architecture = Literal["diffusion", "unet"]
 Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=6)]
 
 
@@ -26,7 +25,7 @@ class Settings(Model):
 
     model_config = ConfigDict(extra="forbid")
 
-    model: Architecture = "diffusion"
+    model: str = "diffusion"
     guide: bool = True
     amplification: PositiveFloat | None = None
     widths: Widths = (24, 48, 64, 96)
@@ -53,15 +52,6 @@ class Settings(Model):
     fresh_noise: bool = True
     augment: bool = True
 
-    def stages(self) -> list[tuple[Stage, float, float]]:
-        """Each stage that runs, with its share of the run and its peak learning rate."""
-        if self.model == "unet" or self.one_stage:
-            return [("joint", 1.0, self.learning_rates[2])]
-        names: tuple[Stage, ...] = "autoencoders", "diffusion", "finish"
-        total = sum(self.stage_shares) or 1
-        parts = zip(names, self.stage_shares, self.learning_rates, strict=True)
-        return [(name, share / total, rate) for name, share, rate in parts if share]
-
 
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
@@ -85,7 +75,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def load_settings(preset: str | Path, model: Architecture | None = None) -> Settings:
+def load_settings(preset: str | Path, model: str | None = None) -> Settings:
     """A preset by name, or a TOML file of changes to the `preset` that it names."""
     changes: dict[str, Any] = {"preset": str(preset)}
     if str(preset) not in PRESETS:
@@ -102,6 +92,6 @@ def load_settings(preset: str | Path, model: Architecture | None = None) -> Sett
         settings = Settings(**base | changes | ({"model": model} if model else {}))
     except ValidationError as error:
         raise InputError(f"{preset}: {explain(error)}.") from error
-    if not settings.stages():
+    if not any(settings.stage_shares) and not settings.one_stage:
         raise InputError(f"{preset}: stage_shares are all 0, so nothing would be trained.")
     return settings

@@ -5,21 +5,21 @@ import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
-from sied_synth.dataset.documents import Settings as DatasetSettings
+from sied_synth.arguments import as_path, finite_number, optional_path, whole_number
+from sied_synth.dataset.documents import PAPER_TEST_FRACTION
 from sied_synth.errors import InputError
-from sied_synth.noise.profile import load_profile
 from sied_synth.restoration import checkpoint
-from sied_synth.restoration.batches import Batches
-from sied_synth.restoration.checkpoint import MODEL, SENSOR, STATE, Recipe, Run
-from sied_synth.restoration.crops import Crops
-from sied_synth.restoration.networks import build
-from sied_synth.restoration.pairs import Pairs, mean_level, open_pairs
-from sied_synth.restoration.settings import Architecture, Settings, load_settings
+from sied_synth.restoration.checkpoint import MODEL, SENSOR, STATE, Run, RunRecipe
+from sied_synth.restoration.data.batches import Batches
+from sied_synth.restoration.data.crops import Crops
+from sied_synth.restoration.data.pairs import PairSet, open_pairs
+from sied_synth.restoration.models.catalogue import network_class
+from sied_synth.restoration.settings import Settings, load_settings
 from sied_synth.restoration.trainer import COLLAPSED, Trainer
+from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage import locks
 from sied_synth.storage.files import PARTIAL, PathArgument, digest_of, sha256
 
@@ -32,28 +32,75 @@ def train(
     dataset: PathArgument = "dataset",
     out: PathArgument = "run",
     *,
-    model: Architecture | None = None,
+    model: str | None = None,
     preset: PathArgument | Settings = "small",
-    band: str | None = None,
+    band: str | tuple[float, float] | None = None,
     init: PathArgument | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     device: str | None = None,
     seed: int = 0,
-    profile: PathArgument | None = None,
+    profile: ProfileArgument | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Train on a dataset's training split, or go on with the same run in `out`."""
-    limits = [limit for limit in (minutes, steps) if limit is not None]
-    if len(limits) > 1 or not all(0 < limit < np.inf for limit in limits):
+    """Train the restoration model on a dataset's training split. Call it again to resume.
+
+    Parameters
+    ----------
+    dataset : path
+        A folder that `generate` wrote, or one of real pairs in `short/` and `long/`.
+    out : path
+        The run's folder, for checkpoints and curves.
+    model : {"diffusion", "unet"}, optional
+        The paper's network or a baseline. The default is the preset's.
+    preset : "small", "paper", or the path of a TOML file of settings
+    band : str or (low, high), optional
+        Train on one band. The default is all.
+    init : path, optional
+        Start from this run's weights.
+    minutes : float, optional
+        Fit all stages into this time.
+    steps : int, optional
+        Or into this many steps. The default is the preset's.
+    device : str, optional
+        Such as "cpu" or "cuda". The default is a GPU, if there is one.
+    seed : int
+    profile : Profile or path, optional
+        The default is the dataset's.
+    overwrite : bool
+        Replace a run with other settings or data.
+
+    Returns
+    -------
+    Run
+        With the `step` and `seconds` that it has reached.
+
+    Raises
+    ------
+    InputError
+        If there are no training samples, if `out` holds another run, or if the loss diverges.
+
+    Examples
+    --------
+    >>> ss.train("dataset", "quick", steps=2).step
+    2
+    """
+    minutes = None if minutes is None else finite_number("minutes", minutes, 0)
+    steps = None if steps is None else whole_number("steps", steps, 1)
+    if minutes == 0 or (minutes and steps):
         raise InputError("Give either minutes or steps, above 0.")
-    out = Path(out)
-    if init and Path(init).resolve() == out.resolve():
+    out, init, seed = (
+        as_path("out", out),
+        optional_path("init", init),
+        whole_number("seed", seed, 0),
+    )
+    if init and init.resolve() == out.resolve():
         raise InputError(f"Fine-tuning {init} would overwrite it. Choose another --out.")
     settings = preset if isinstance(preset, Settings) else load_settings(str(preset), model)
     settings = settings.model_copy(update={"steps": steps or settings.steps})
-    given = load_profile(profile) if profile else None
-    pairs = _training_pairs(open_pairs(Path(dataset), given, own=True).in_band(band))
+    network_class(settings)  # an unknown model is refused before anything is read
+    given = as_profile(profile) if profile else None
+    pairs = _training_pairs(open_pairs(as_path("dataset", dataset), given).in_band(band))
     where = checkpoint.pick_device(device)
     if where.index:
         torch.cuda.set_device(where)
@@ -62,16 +109,19 @@ def train(
         mixed_precision="bf16" if checkpoint.half_precision(where) else "no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    made_with = pairs.document and (pairs.document.settings, pairs.document.profile.hash)
-    recipe = Recipe(
+    made_with = pairs.dataset and (
+        pairs.dataset.document.settings,
+        pairs.dataset.document.profile.hash,
+    )
+    recipe = RunRecipe(
         settings=settings,
         seed=seed,
         minutes=minutes,
         processes=accelerator.num_processes,
         data=digest_of(
-            made_with, bool(pairs.profile), [(pair.id, pair.crop) for pair in pairs.pairs]
+            made_with, bool(pairs.profile), [(pair.id, pair.reference_id) for pair in pairs.pairs]
         ),
-        init=None if init is None else _weights_hash(Path(init)),
+        init=None if init is None else _weights_hash(init),
     )
     with locks.writing(out) if accelerator.is_main_process else nullcontext():
         run = _train(accelerator, pairs, recipe, out, init, overwrite)
@@ -94,17 +144,19 @@ def _weights_hash(folder: Path) -> str:
     return sha256(folder / MODEL)
 
 
-def _training_pairs(pairs: Pairs) -> Pairs:
+def _training_pairs(pairs: PairSet) -> PairSet:
     """Real pairs with no split of their own get one here, so that some are left to score."""
-    unsplit = sorted({pair.crop for pair in pairs.pairs if not pair.split})
-    held = round(len(unsplit) * DatasetSettings().test_fraction) or int(len(unsplit) > 1)
-    chosen = pairs.only(lambda pair: pair.split != "test" and pair.crop not in unsplit[:held])
+    unsplit = sorted({pair.reference_id for pair in pairs.pairs if not pair.split})
+    held = round(len(unsplit) * PAPER_TEST_FRACTION) or int(len(unsplit) > 1)
+    chosen = pairs.only(
+        lambda pair: pair.split != "test" and pair.reference_id not in unsplit[:held]
+    )
     if not chosen.pairs:
         raise InputError(f"{pairs.folder} has no training samples.")
     return chosen
 
 
-def _stored_run(out: Path, recipe: Recipe) -> tuple[dict[str, torch.Tensor], Run | None]:
+def _stored_run(out: Path, recipe: RunRecipe) -> tuple[dict[str, torch.Tensor], Run | None]:
     """The run that `out` holds, with the state to resume it from if it is unfinished."""
     if (out / STATE).exists():
         state, run = checkpoint.load(out / STATE, Run)
@@ -121,39 +173,39 @@ def _stored_run(out: Path, recipe: Recipe) -> tuple[dict[str, torch.Tensor], Run
     return state, run
 
 
-def _new_run(pairs: Pairs, recipe: Recipe, parent: Run | None) -> Run:
-    frame, _ = pairs.pairs[0].normal()
-    seen = {pair.crop for pair in pairs.pairs} | set(parent.trained_on if parent else [])
+def _new_run(pairs: PairSet, recipe: RunRecipe, parent: Run | None) -> Run:
+    frame = pairs.pairs[0].reference_raw().tags
+    seen = {pair.reference_id for pair in pairs.pairs} | set(parent.trained_on if parent else [])
     return Run(
         recipe=recipe,
         sensor=frame.sensor,
         period=frame.period,
         has_profile=bool(pairs.profile),
         white_balance=frame.white_balance,
-        mean_level=mean_level(pairs),
+        mean_level=pairs.reference_level(),
         trained_on=sorted(seen),
     )
 
 
 def _train(
     accelerator: Accelerator,
-    pairs: Pairs,
-    recipe: Recipe,
+    pairs: PairSet,
+    recipe: RunRecipe,
     out: Path,
-    init: PathArgument | None,
+    init: Path | None,
     overwrite: bool,
 ) -> Run:
     state, run = ({}, None) if overwrite else _stored_run(out, recipe)
     if run and run.progress >= 1:
         log.info("%s is finished: nothing to do.", out)
         return run
-    weights, parent = checkpoint.load(Path(init) / MODEL, Run) if init else ({}, None)
+    weights, parent = checkpoint.load(init / MODEL, Run) if init else ({}, None)
     if not (run and state):
         run = _new_run(pairs, recipe, parent)
     torch.manual_seed(recipe.seed)
-    network = build(recipe.settings, run.period)
+    network = run.build_network()
     if init:
-        checkpoint.load_weights(network, weights, Path(init))
+        checkpoint.load_weights(network, weights, init)
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
         _prepare_folder(out, pairs, resuming=bool(state))
@@ -161,15 +213,13 @@ def _train(
         log.info(
             "Training %.2f M parameters on %d crops, on %s, from step %d.",
             size,
-            len(pairs.crops()),
+            len(pairs.one_for_each_reference()),
             accelerator.device,
             run.step,
         )
     accelerator.wait_for_everyone()
     crops = Crops(pairs, recipe.settings.fresh_noise, out / _SCRATCH)
-    batches = Batches(
-        crops, recipe.settings, network.stride, (recipe.seed, accelerator.process_index)
-    )
+    batches = Batches(crops, network, (recipe.seed, accelerator.process_index))
     trainer = Trainer(accelerator, network, batches, run, out)
     if state:
         trainer.resume(state)
@@ -179,7 +229,7 @@ def _train(
     return run
 
 
-def _prepare_folder(out: Path, pairs: Pairs, resuming: bool) -> None:
+def _prepare_folder(out: Path, pairs: PairSet, resuming: bool) -> None:
     shutil.rmtree(out / _SCRATCH, ignore_errors=True)
     (out / _SCRATCH).mkdir()
     stale = list(out.glob(f".*{PARTIAL}"))

@@ -16,9 +16,10 @@ from torch.utils.tensorboard import SummaryWriter
 from sied_synth.errors import InputError
 from sied_synth.progress import share_bar
 from sied_synth.restoration import checkpoint
-from sied_synth.restoration.batches import Batches
 from sied_synth.restoration.checkpoint import MODEL, STATE, Run
-from sied_synth.restoration.networks import Batch, DiffusionRestorer, Network
+from sied_synth.restoration.data.batches import Batches
+from sied_synth.restoration.models.catalogue import network_class
+from sied_synth.restoration.models.network import Batch, Network
 from sied_synth.restoration.settings import Settings, Stage
 from sied_synth.threads import cores
 
@@ -32,7 +33,7 @@ _LOG_EVERY = 20
 
 def schedule(settings: Settings, progress: float) -> tuple[Stage, float]:
     """The stage and learning rate at a share of the run."""
-    for stage, share, rate in settings.stages():  # noqa: B007
+    for stage, share, rate in network_class(settings).stages(settings):  # noqa: B007
         if progress < share:
             break
         progress -= share
@@ -167,10 +168,7 @@ class Trainer:
         writer.add_images(
             "guide, restored, reference", torch.cat(columns, dim=2)[:8].clamp(0, 1), step
         )
-        if isinstance(network, DiffusionRestorer):
-            spread = float(
-                network.true_latent(batch["target"]).std(dim=(0, 2, 3)).max().nan_to_num()
-            )
+        if (spread := network.latent_spread(batch["target"])) is not None:
             writer.add_scalar("latent_spread", spread, step)
             self.run = self.run.model_copy(update={"latent_spread": spread})
 

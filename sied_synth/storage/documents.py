@@ -8,13 +8,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sied_synth.errors import InputError, explain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Model(BaseModel):
     """What we store: immutable, and with finite numbers only."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    def __str__(self) -> str:
+        return repr(self)
 
     def to_json(self, indent: int | None = None) -> str:
         return json.dumps(self.model_dump(mode="json"), indent=indent) + "\n"

@@ -1,1 +1,0 @@
-"""Standards, Eq. 1, Y histograms and the eta search."""

@@ -1,0 +1,48 @@
+"""Checks of the arguments that public functions take. Each raises InputError."""
+
+import math
+import os
+from collections.abc import Collection
+from numbers import Real
+from pathlib import Path
+from typing import TypeVar
+
+from sied_synth.errors import InputError
+
+T = TypeVar("T")
+
+
+def finite_number(name: str, value: object, least: float = -math.inf) -> float:
+    if not (
+        isinstance(value, float | int | Real) and math.isfinite(value) and float(value) >= least
+    ):
+        bound = f" of at least {least:g}" if least > -math.inf else ""
+        raise InputError(f"{name} is {value!r:.80}. Expected a finite number{bound}.")
+    return float(value)
+
+
+def whole_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> int:
+    """A float such as 6400.0 counts as whole."""
+    if isinstance(value, int | Real) and -math.inf < value < math.inf and value % 1 == 0:
+        number = int(value)  # type: ignore[arg-type]
+        if least <= number <= most:
+            return number
+    bounds = f" from {least}" * (least > -math.inf) + f" to {most}" * (most < math.inf)
+    raise InputError(f"{name} is {value!r:.80}. Expected a whole number{bounds}.")
+
+
+def one_of(name: str, value: T, choices: Collection[object]) -> T:
+    if not isinstance(value, str | None) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InputError(f"{name} is {value!r:.80}: expected one of {listed}.")
+    return value
+
+
+def as_path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"{name} is {value!r:.80}. Expected a path.")
+    return Path(value)
+
+
+def optional_path(name: str, value: object) -> Path | None:
+    return None if value is None else as_path(name, value)

@@ -1,0 +1,48 @@
+"""Every sample that a dataset's document calls for, with its name and files."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sied_synth.dataset.documents import DatasetDocument
+from sied_synth.dataset.layouts import layout_of
+from sied_synth.dataset.layouts.base import SamplePaths
+from sied_synth.storage.files import digest_of
+from sied_synth.synthesis.bands import Band
+
+_LONGEST_NAME = 80  # leaves room for a band's name within any file system's limit
+
+
+@dataclass(frozen=True)
+class Place:
+    """One scene, crop and band."""
+
+    scene_key: str
+    crop_index: int
+    band: Band
+    id: str
+    paths: SamplePaths
+
+
+def all_places(document: DatasetDocument) -> Iterator[Place]:
+    for key in document.scenes:
+        yield from scene_places(document, key)
+
+
+def scene_places(document: DatasetDocument, key: str) -> Iterator[Place]:
+    for index in range(document.settings.crops_per_scene):
+        yield from crop_places(document, key, index)
+
+
+def crop_places(document: DatasetDocument, key: str, index: int) -> Iterator[Place]:
+    name, layout = f"{_safe_name(key)}_{index}", layout_of(document)
+    number = document.scenes[key].number * document.settings.crops_per_scene + index + 1
+    for band in document.bands:
+        yield Place(key, index, band, f"{name}_{band.name}", layout.paths(name, number, band))
+
+
+def _safe_name(key: str) -> str:
+    plain = unicodedata.normalize("NFKD", key).encode("ascii", "ignore").decode()
+    name = re.sub(r"[^\w.-]+|^\.+", "_", plain)[:_LONGEST_NAME]
+    return name if name == key else f"{name}~{digest_of(key)[:8]}"  # two keys may give one name

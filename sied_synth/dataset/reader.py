@@ -1,0 +1,174 @@
+"""The one reader of stored datasets, for verification, reports, training and scoring."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.dataset.capture import Capture, blank
+from sied_synth.dataset.documents import (
+    DatasetDocument,
+    ManifestEntry,
+    load_document,
+    load_manifest,
+)
+from sied_synth.dataset.layouts import layout_of
+from sied_synth.dataset.layouts.base import Layout, mirrored
+from sied_synth.dataset.targets import band_target
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import shift_cfa, shift_tile
+from sied_synth.frames.frame import Frame
+from sied_synth.frames.pictures import read_picture
+from sied_synth.sensor import profile as profiles
+from sied_synth.sensor.model import SensorModel
+from sied_synth.sensor.profile import Profile, load_profile
+from sied_synth.sensor.state import SensorState
+from sied_synth.storage.files import inside
+from sied_synth.synthesis.band_target import BandTarget
+from sied_synth.synthesis.bands import parse_band
+from sied_synth.synthesis.chart import StandardChart
+from sied_synth.synthesis.histogram import TILES
+from sied_synth.synthesis.sample import applied_terms
+from sied_synth.synthesis.standards import load_standards, standards_digest
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    folder: Path
+    document: DatasetDocument
+    entries: list[ManifestEntry]
+    profile: Profile | None
+    """The one that it was made with, or None where that is not at hand."""
+    _targets: dict[str, BandTarget] = field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_targets": {}}  # they hold the profile's arrays
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.document)
+
+    def need_profile(self) -> Profile:
+        if not self.profile:
+            usual = (self.folder / self.document.profile.path).resolve()
+            raise InputError(
+                f"The profile that {self.folder} was made with is not at {usual}. Give its place "
+                "as --profile."
+            )
+        return self.profile
+
+    @property
+    def sensor(self) -> SensorModel:
+        return self.need_profile().sensor
+
+    def target(self, band: str) -> BandTarget:
+        if band not in self._targets:
+            self._targets[band] = band_target(self.document, self.sensor, parse_band(band))
+        return self._targets[band]
+
+    def measured_sensor(self, entry: ManifestEntry) -> SensorState:
+        """The real sensor that a sample stands for, whichever noise model made it."""
+        return self.target(entry.band).state_at(entry.iso)
+
+    def low(self, entry: ManifestEntry) -> Capture:
+        """A dark frame. Its sensor has just the effects that the noise model applied."""
+        sensor = None
+        if self.profile:
+            measured = self.measured_sensor(entry)
+            shift = self.layout.black_shift_dn(measured.black_dn)
+            sensor = applied_terms(self.document.settings.noise, measured, shift).sensor
+        return self._read(entry, entry.low, entry.iso, entry.black_dn, sensor)
+
+    def reference_raw(self, entry: ManifestEntry) -> Capture:
+        sensor, iso = None, entry.reference_iso
+        if self.profile:
+            sensor = self.sensor.state_near(iso)
+            black = self._tile(entry.reference_black_dn)
+            if entry.source == "foreign" or not np.allclose(black, sensor.black_dn, rtol=0):
+                sensor = sensor.on_plain_black(black)
+        return self._read(entry, entry.reference_raw, iso, entry.reference_black_dn, sensor)
+
+    def reference(self, entry: ManifestEntry) -> Array:
+        """(H, W, 3) uint8 sRGB, laid out as the mosaics are."""
+        return mirrored(read_picture(inside(self.folder, entry.reference)), entry.flip)
+
+    def chart(self, standards: Path | None = None) -> StandardChart:
+        """`standards` defaults to where they lay, relative to the dataset."""
+        document, profile = self.document, self.need_profile()
+        if document.standards:
+            standards = standards or (self.folder / document.standards.path).resolve()
+            if not standards.is_dir() or standards_digest(standards) != document.standards.hash:
+                raise InputError(
+                    f"{standards} doesn't hold the standards that {self.folder} was made with. "
+                    "Give their place as --standards."
+                )
+        measured = load_standards(standards, profile) if standards else []
+        return StandardChart(self.sensor, measured, document.white_balance, document.settings.noise)
+
+    def histograms(self, entry: ManifestEntry, low: Capture, chart: StandardChart) -> Array:
+        """(4, bins): of a sample, and of the standard at 1, 10 and 0.1 times its target level."""
+        sensor = self.measured_sensor(entry)
+        expo_dn = entry.electrons_target * sensor.gain_dn_per_e
+        own = chart.histogram_of(low.image.subsample(TILES), sensor, expo_dn)
+        standards = [chart.histogram(sensor, expo_dn, entry.seed + 7, n) for n in (1, 10, 0.1)]
+        counts = np.array([own, *standards], float)
+        return np.asarray(counts * counts.sum(axis=1).min() / counts.sum(axis=1, keepdims=True))
+
+    def _tile(self, values: list[float]) -> Array:
+        period = len(self.document.camera.pattern)
+        if len(values) != period**2:
+            raise InputError(
+                f"{self.folder}'s manifest is damaged: black needs {period**2} values."
+            )
+        return np.reshape(values, (period, period))
+
+    def _read(
+        self,
+        entry: ManifestEntry,
+        name: str,
+        iso: int,
+        black_dn: list[float],
+        sensor: SensorState | None,
+    ) -> Capture:
+        camera, (x, y, width, height) = self.document.camera, entry.crop
+        black = shift_tile(self._tile(black_dn), x, y)
+        stored = self.layout.read_mosaic(inside(self.folder, name), black, entry.flip)
+        if stored.values.shape != (height, width):
+            raise InputError(f"{self.folder / name} doesn't fit its crop, {list(entry.crop)}.")
+        tags = Frame(
+            blank((height, width)),
+            shift_cfa(camera.pattern, x, y),
+            camera.white_dn,
+            black + self.layout.black_shift_dn(black),
+            iso=iso,
+            white_balance=entry.white_balance,
+            color_matrix=stored.color_matrix or camera.color_matrix,
+            origin=(x, y),
+            cropped_from=(camera.width, camera.height),
+            name=str(self.folder / name),
+        )
+        return Capture(tags, stored.values, tags.window, sensor, stored.added_variance_dn2)
+
+
+def open_dataset(
+    folder: Path, profile: Profile | None = None, spare_profile: Profile | None = None
+) -> Dataset:
+    """Open a dataset with its own profile, if that can be found.
+
+    `profile` must be that one. `spare_profile` is used only if it happens to be. Otherwise the
+    profile is looked for where it lay, relative to the dataset.
+    """
+    document = load_document(folder)
+    if profile and profile.digest != document.profile.hash:
+        raise InputError(
+            f"{profile.path} is not the profile that {folder} was made with. Give --profile."
+        )
+    usual = folder / document.profile.path
+    if not profile and spare_profile and spare_profile.digest == document.profile.hash:
+        profile = spare_profile
+    if not profile and (usual / profiles.DOCUMENT).is_file():
+        found = load_profile(usual.resolve())
+        profile = found if found.digest == document.profile.hash else None
+    return Dataset(folder, document, load_manifest(folder), profile)

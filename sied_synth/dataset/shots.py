@@ -1,0 +1,187 @@
+"""A scene's files, read and checked, as a reference and the sources to darken."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.dataset.documents import LONG_ONLY, SourceChoice
+from sied_synth.dataset.foreign import as_this_camera
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import MONO
+from sied_synth.frames.frame import Frame, Triple
+from sied_synth.frames.isp import IspSettings, render_mosaic, upright
+from sied_synth.frames.pairs import check_pair
+from sied_synth.frames.pictures import read_picture
+from sied_synth.frames.read import read_frame
+from sied_synth.frames.scenes import Scene
+from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.model import SensorModel, with_measured_black
+from sied_synth.sensor.state import SensorState
+from sied_synth.synthesis.source import Source
+
+FOREIGN_HINT = "Give another camera's scenes as --foreign-scenes."
+
+# A source's mean sets a sample's level, so it must stand this many standard errors above black:
+_USABLE_ERRORS = 5  # to be told from black at all
+_PREFERRED_ERRORS = 50  # for a short exposure to be preferred, which keeps the level within 2%
+_MOST_SATURATED = 0.5  # of the mean: beyond this, the level says little of the scene
+
+
+class Skip(Exception):
+    """A rule leaves this scene or sample out. The message is the reason."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """A scene, or a crop of it."""
+
+    reference: Frame
+    """With the measured black."""
+    long: Source
+    """The reference's own pixels."""
+    short: Source | None = None
+    srgb: Array | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def sensor(self) -> SensorState:
+        """As it took the reference."""
+        return self.long.image.sensor
+
+    def crop(self, x: int, y: int, width: int, height: int) -> "Shot":
+        return Shot(
+            self.reference.crop(x, y, width, height),
+            self.long.crop(x, y, width, height),
+            self.short and self.short.crop(x, y, width, height),
+            None if self.srgb is None else self.srgb[y : y + height, x : x + width],
+            self.notes,
+        )
+
+    def picture(self) -> Array:
+        if self.srgb is not None:
+            return self.srgb
+        settings = IspSettings.of(self.reference, self.sensor.saturation_dn)
+        return render_mosaic(self.reference.mosaic, settings)
+
+    @cached_property
+    def _saturated(self) -> tuple[Array, ...]:
+        found = np.flatnonzero(self.reference.mosaic >= self.sensor.saturation_dn)
+        return np.divmod(found, self.reference.size[0])
+
+    def saturated_share(self, source: Source) -> float:
+        """How much of a source's mean lies where the reference is saturated."""
+        image = source.image
+        signal = image.values[self._saturated] - image.sensor.mean_black_dn
+        return float(signal.sum() / image.values.size / image.expo_dn)
+
+    def sources(self, choice: SourceChoice) -> dict[str, Source]:
+        """Those that may be used, the preferred first. Raises Skip where there is none."""
+        long, short = self.long, self.short
+        if not _stands_out(long, _USABLE_ERRORS):
+            raise Skip("its reference is black")
+        if (share := self.saturated_share(long)) > _MOST_SATURATED:
+            raise Skip(f"its mean is mostly saturated pixels ({min(share, 1):.0%} of it)")
+        if long.noiseless or choice == "long":
+            return {"foreign" if long.noiseless else "long": long}
+        errors = _USABLE_ERRORS if choice == "short" else _PREFERRED_ERRORS
+        if short and _stands_out(short, errors) and self.saturated_share(short) <= _MOST_SATURATED:
+            return {"short": short} | ({"long": long} if choice == "auto" else {})
+        if choice == "short":
+            raise Skip("it has no usable short exposure, which --source short asks for")
+        return {"long": long}
+
+
+def _stands_out(source: Source, errors: float) -> bool:
+    return source.image.expo_dn > errors * source.image.expo_error_dn
+
+
+class DecodedFrames:
+    """The first few frames that planning reads, kept for the jobs that need them again."""
+
+    _MOST = 4
+
+    def __init__(self) -> None:
+        self._frames: dict[Path, Frame] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return DecodedFrames, ()  # a worker elsewhere reads for itself
+
+    def holds(self, scene: Scene) -> bool:
+        return scene.long.absolute() in self._frames
+
+    def read(self, path: Path) -> Frame:
+        frame = self._frames.get(path.absolute()) or read_frame(path)
+        if len(self._frames) < self._MOST:
+            self._frames[path.absolute()] = frame
+        return frame
+
+    def take(self, path: Path) -> Frame:
+        return self._frames.pop(path.absolute(), None) or read_frame(path)
+
+    def keep_only(self, paths: Collection[Path]) -> None:
+        self._frames = {path: frame for path, frame in self._frames.items() if path in paths}
+
+
+def load_shot(
+    scene: Scene,
+    sensor: SensorModel,
+    white_balance: Triple | None,
+    foreign: bool,
+    choice: SourceChoice,
+    read: Callable[[Path], Frame],
+) -> Shot:
+    camera, long = sensor.camera, read(scene.long)
+    srgb = read_srgb(scene, long)
+    if foreign:
+        if srgb is not None:
+            whole = replace(long, origin=(0, 0), cropped_from=None)
+            srgb = whole.centre(camera.width, camera.height).window.cut(srgb)
+        reference, state = as_this_camera(long, sensor, white_balance)
+        return Shot(reference, Source(SensorImage.of(reference, state), scene.key, True), srgb=srgb)
+
+    def as_source(frame: Frame) -> Source:
+        camera.check(frame, FOREIGN_HINT)
+        return Source(SensorImage.of(frame, sensor.state_of(frame)), scene.key)
+
+    source, short, notes = as_source(long), None, []
+    if long.camera and camera.name and long.camera != camera.name:
+        notes.append(f"its camera is named {long.camera!r}, and the profile's {camera.name!r}")
+    if not long.white_balance and long.cfa != MONO:
+        notes.append("it states no white balance, so the dataset's is used")
+    if scene.short:
+        short = as_source(frame := read(scene.short))
+        if fault := check_pair(frame, long, source.image.sensor.saturation_dn):
+            if fault.kind == "swapped" or choice == "short":
+                raise Skip(fault.text)
+            notes.append(f"{fault.text}, {LONG_ONLY}")
+            short = None
+    states = [each.image.sensor for each in (source, short) if each]
+    for iso in sorted({state.iso for state in states if not state.supported}):
+        notes.append(
+            f"the profile doesn't cover its ISO {iso}, so that exposure is used only where its "
+            "own noise can't matter"
+        )
+    reference = replace(
+        with_measured_black(long, source.image.sensor),
+        white_balance=long.white_balance or white_balance,
+        color_matrix=long.color_matrix or camera.color_matrix,
+    )
+    return Shot(reference, source, short, srgb, notes)
+
+
+def read_srgb(scene: Scene, long: Frame) -> Array | None:
+    """The user's own rendering, turned back to lie as the mosaic does."""
+    if not scene.srgb:
+        return None
+    picture = read_picture(scene.srgb)
+    for turned in (upright(picture, long.orientation, undo=True), picture):
+        if turned.shape[:2] == long.mosaic.shape:
+            return turned
+    raise InputError(
+        f"{scene.srgb} is {picture.shape[1]}x{picture.shape[0]} and its RAW file "
+        f"{long.size[0]}x{long.size[1]}, so their pixels can't be matched. Export it uncropped."
+    )

@@ -1,0 +1,53 @@
+"""Clipping at white without tinting the picture. All functions take (3, H, W) camera RGB."""
+
+import math
+
+import cv2
+import numpy as np
+
+from sied_synth.compiled import Array
+
+_WHITENING_STARTS = 0.9  # of saturation; a ramp from here up leaves no edge around a lamp
+_NOISE_SIGMAS = 5  # noise alone seldom lifts a pixel further above its level
+_UNSEEN_NOISE = 0.03  # of white: clipping noise this weak changes a colour by about 1%
+
+
+def whiten_saturated(planes: Array, saturation: float) -> None:
+    """Make the pixels white that are saturated in every colour, in place.
+
+    It matters where `saturation` is under 1, as when a frame is dimmed: a lamp was brighter than
+    the sensor could tell, and must not turn grey.
+    """
+    if 0 < saturation < 1:
+        weakest = planes.min(axis=0) / np.float32(saturation)
+        whiteness = ((weakest - _WHITENING_STARTS) / (1 - _WHITENING_STARTS)).clip(0, 1)
+        planes += whiteness * (1 - planes)
+
+
+def clip_noisy_highlights(planes: Array, sigma: float) -> None:
+    """Bring the areas above white down to white, in place, and leave noise elsewhere alone.
+
+    Clipping each pixel at 1 would cut off the top of the noise, and so darken the picture. A
+    plane is divided by its local mean instead, wherever that mean is above 1.
+    """
+    for plane in planes:
+        if plane.max() > 1:
+            np.minimum(plane, np.float32(1 + _NOISE_SIGMAS * sigma), out=plane)
+            plane /= np.maximum(_local_mean(plane, sigma), 1)
+
+
+def smooth_colours(planes: Array) -> Array:
+    """The same picture with its noise made grey: only its colour is blurred."""
+    brightness = planes.mean(axis=0)
+    colours = planes - brightness
+    if planes.shape[2] < 2:
+        return planes
+    # Neighbours differ mostly by noise, and the median size of a Gaussian difference is 0.95 sigma.
+    sigma = float(np.median(abs(np.diff(colours, axis=2)), axis=(1, 2)).max()) / 0.95
+    return np.asarray(brightness + np.stack([_local_mean(colour, sigma) for colour in colours]))
+
+
+def _local_mean(plane: Array, sigma: float) -> Array:
+    """The mean over the smallest square that makes noise of this `sigma` harmless."""
+    side = min(math.ceil(sigma / _UNSEEN_NOISE), *plane.shape) | 1
+    return np.asarray(cv2.blur(plane, (side, side)))

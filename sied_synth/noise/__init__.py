@@ -1,1 +1,0 @@
-"""The Profile type, the noise model and its numba kernels."""

@@ -1,0 +1,124 @@
+"""What `profile.json` holds. `docs/formats.md` describes each key."""
+
+from functools import cached_property
+from typing import Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from sied_synth.errors import InputError
+from sied_synth.frames.cfa import Cfa, parse_cfa
+from sied_synth.frames.frame import Frame, Matrix, Triple, describe_sensor
+from sied_synth.storage.documents import FORMAT_VERSION, Model
+
+Interval = tuple[float, float]
+"""A 95% confidence interval."""
+
+
+class Camera(Model):
+    name: str
+    width: PositiveInt
+    height: PositiveInt
+    cfa: str
+    white_dn: PositiveInt
+    white_balance: Triple | None = None
+    color_matrix: Matrix | None = None
+    has_iso_speed: bool = True
+    """False for a sensor described by `gain_db`."""
+
+    @cached_property
+    def pattern(self) -> Cfa:
+        return parse_cfa(self.cfa)
+
+    @property
+    def sensor(self) -> str:
+        return describe_sensor((self.width, self.height), self.pattern, self.white_dn)
+
+    def check(self, frame: Frame, remedy: str = "Calibrate that camera.") -> None:
+        """Refuse a frame that this camera can't have taken."""
+        if frame.sensor != self.sensor:
+            raise InputError(
+                f"{frame.name} is from another camera ({frame.sensor}) than the profile's "
+                f"({self.sensor}). {remedy}"
+            )
+
+
+class Analog(Model):
+    """The dark signal before the ADC rounds it, which is what synthesis adds to."""
+
+    black_dn: list[float]
+    pixel_sigma_dn: PositiveFloat
+    row_sigma_dn: NonNegativeFloat
+    column_sigma_dn: NonNegativeFloat
+
+
+class Realism(Model):
+    """Synthetic darks against real darks left out of the fit, averaged over the folds."""
+
+    kl: float
+    row_ratio: float
+    spectrum_db: float
+
+
+class IsoProfile(Model):
+    iso: PositiveInt
+    gain_dn_per_e: PositiveFloat | None = None
+    gain_ci: Interval | None = None
+    gain_source: str | None = None
+    nonlinearity: float | None = None
+    black_dn: list[float]
+    black_ci: list[Interval]
+    read_sigma_dn: PositiveFloat
+    read_sigma_ci: Interval
+    row_sigma_dn: NonNegativeFloat
+    row_sigma_ci: Interval
+    column_sigma_dn: NonNegativeFloat
+    offset_sigma_dn: NonNegativeFloat
+    colour_bias_dn: list[list[float]]
+    """Each dark's offset from black, per CFA position."""
+    tukey_lambda: float = Field(gt=-0.5)
+    fixed_sigma_dn: NonNegativeFloat
+    shading_dn: float
+    hot_pixels: int
+    saturation_dn: PositiveInt
+    exposure_s: PositiveFloat | None
+    darks: int = Field(ge=2)
+    bank_frames: PositiveInt
+    analog: Analog
+    realism: dict[str, Realism] = {}
+
+
+class UnsupportedRange(Model):
+    """Two neighbouring calibrated ISOs between which the noise can't be inferred."""
+
+    below: int
+    above: int
+    switch_found: bool
+    """True where the noise shows a switch, False where the darks can't rule one out."""
+
+
+class LeftOut(Model):
+    file: str
+    reason: str
+
+
+class ProfileDocument(Model):
+    format_version: int = FORMAT_VERSION
+    camera: Camera
+    isos: list[IsoProfile] = Field(min_length=1)
+    closed_gaps: list[UnsupportedRange] = []
+    left_out: list[LeftOut] = []
+    notes: list[str] = []
+    advice: list[str] = []
+    inputs: dict[str, str] = {}
+    """A hash of each kind of frame that was given."""
+    darkframes: str = "darkframes"
+    """Their folder, relative to the profile."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        positions = len(self.camera.pattern) ** 2
+        if any({len(e.black_dn), len(e.analog.black_dn)} != {positions} for e in self.isos):
+            raise ValueError(f"black_dn needs {positions} values")
+        if (isos := [entry.iso for entry in self.isos]) != sorted(set(isos)):
+            raise ValueError("isos must be in rising order")
+        return self

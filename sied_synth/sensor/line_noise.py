@@ -1,0 +1,71 @@
+"""Row and column noise, drawn afresh with the spectrum that the real darks have.
+
+A dark has only one value for each row, so a few darks would soon be learnt by heart if their rows
+were reused. The spectrum is in terms of cosines (the DCT), which keeps a slope from one end of the
+sensor to the other a slope. A Fourier series would wrap it round into a step.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sied_synth.compiled import Array
+
+_SURE = 4.0  # standard errors by which a band must differ from the rest, among some 20 bands
+_PEAK_CHANCE = 1e-3  # that noise alone gives a false peak anywhere in a spectrum
+_BANDS_AN_OCTAVE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class LineSpectrum:
+    length: int
+    amplitudes: Array | None
+    """Of each cosine, with a mean square of 1. None for white noise."""
+
+    @classmethod
+    def measured(cls, lines: Array) -> "LineSpectrum":
+        """From (darks, length) row or column means."""
+        darks, length = lines.shape
+        mirrored = np.fft.rfft(np.hstack([lines, lines[:, ::-1]]).astype(float))[:, :length]
+        power = np.mean(abs(mirrored) ** 2, axis=0)
+        if not power[1:].any():
+            return cls(length, None)
+        # The darks' own mean may have been taken out, which costs one degree of freedom.
+        smooth = _smoothed(power, freedom=max(darks - 1, 1))
+        return cls(length, np.sqrt(smooth / smooth.mean()) if np.ptp(smooth) else None)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """(length,) float32 Gaussian noise with this spectrum, and a variance of 1."""
+        white = rng.standard_normal(self.length, np.float32)
+        if self.amplitudes is None:
+            return white
+        cosines = (
+            white * self.amplitudes * np.exp(0.5j * np.pi * np.arange(self.length) / self.length)
+        )
+        cosines[0] *= math.sqrt(2)  # a constant has twice the mean square of a cosine
+        noise = np.fft.irfft(cosines, 2 * self.length)[: self.length] * math.sqrt(2 * self.length)
+        return noise.astype(np.float32)
+
+
+def _smoothed(power: Array, freedom: int) -> Array:
+    """The spectrum without its sampling noise: a floor, the bands that differ, and sharp peaks."""
+    frequency = np.arange(len(power))
+    band = np.floor(_BANDS_AN_OCTAVE * np.log2(np.maximum(frequency, 1))).astype(int)
+    measured = frequency > 0  # a frame's mean is its offset, and was taken out
+
+    def band_means(used: Array) -> tuple[Array, Array]:
+        counts = np.maximum(np.bincount(band, used), 1)
+        return (np.bincount(band, power * used) / counts)[band], counts[band]
+
+    # A chi-square variable exceeds k + 2 sqrt(k t) + 2 t with a chance under exp(-t).
+    t = math.log(len(power) / _PEAK_CHANCE)
+    peak = power > band_means(measured)[0] * (1 + 2 * math.sqrt(t / freedom) + 2 * t / freedom)
+    means, counts = band_means(measured & ~peak)
+    floor = max(float(np.median(means)), 1e-30)
+    # The cube root of a chi-square variable is nearly Gaussian (Wilson and Hilferty).
+    spread = np.sqrt(2 / (9 * freedom * counts))
+    differs = abs(np.cbrt(means / floor) - 1 + spread**2) > _SURE * spread
+    plain = measured & ~peak & ~differs
+    smooth = np.where(differs & measured, means, power[plain].mean() if plain.any() else floor)
+    return np.where(peak, power, smooth)

@@ -1,0 +1,82 @@
+"""What a band asks for, and drawing one sample's level and ISO from it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from sied_synth.sensor.model import IsoRange, SensorModel
+from sied_synth.sensor.state import SensorState
+from sied_synth.synthesis.bands import Band
+from sied_synth.synthesis.source import Source
+
+_ISO_DRAWS = 16  # random ISOs that are tried before the ends of each range
+_MOST_OF_RANGE = (
+    0.5  # a brighter mean would saturate much of the frame, and fall short of its label
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Light:
+    """A level of light, and the sensor that is to record it."""
+
+    level: float
+    """In the band's unit: lux or electrons."""
+    electrons_per_unit: float
+    sensor: SensorState
+    reach: float
+    """The highest level that a source can give at this ISO."""
+
+    @property
+    def electrons(self) -> float:
+        return self.level * self.electrons_per_unit
+
+    @property
+    def expo_dn(self) -> float:
+        """The mean signal of the standard in this light."""
+        return self.electrons * self.sensor.gain_dn_per_e
+
+
+@dataclass(frozen=True, eq=False)
+class BandTarget:
+    band: Band
+    sensor: SensorModel
+    iso_ranges: list[IsoRange]
+    """All of them supported."""
+    electrons_per_unit: float
+    """What the band's numbers are multiplied by."""
+    noise: str = "calibrated"
+    equivalent_iso: int | None = None
+
+    def state_at(self, iso: int) -> SensorState:
+        return self.sensor.state_at(iso)
+
+    def electrons_per_unit_at(self, state: SensorState) -> float:
+        """The level sets the electrons, unless an equivalent ISO holds the level in DN instead."""
+        if not self.equivalent_iso:
+            return self.electrons_per_unit
+        held_gain = self.sensor.state_near(self.equivalent_iso).gain_dn_per_e
+        return self.electrons_per_unit * held_gain / state.gain_dn_per_e
+
+    def draw_light(self, sources: Collection[Source], rng: np.random.Generator) -> Light | None:
+        """A log-uniform level from the part of the band that a source can reach, or None.
+
+        The ISO is uniform over the whole range, and then moves to the nearest supported one. That
+        gives a lone calibrated ISO its share.
+        """
+        band, ranges = self.band, self.iso_ranges
+        drawn = rng.integers(ranges[0][0], ranges[-1][1] + 1, _ISO_DRAWS).tolist()
+        for wanted in [*drawn, *sorted({end for ends in ranges for end in ends})]:
+            nearest_of_each = (min(max(wanted, low), high) for low, high in ranges)
+            state = self.state_at(min(nearest_of_each, key=lambda iso: abs(iso - wanted)))
+            most_dn = min(
+                max(source.max_scale(state) * source.image.expo_dn for source in sources),
+                _MOST_OF_RANGE * (state.saturation_dn - state.mean_black_dn),
+            )
+            per_unit = self.electrons_per_unit_at(state)
+            reach = most_dn / state.gain_dn_per_e / per_unit
+            if reach >= band.low:
+                level = math.exp(rng.uniform(math.log(band.low), math.log(min(band.high, reach))))
+                return Light(min(max(level, band.low), band.high), per_unit, state, reach)
+        return None

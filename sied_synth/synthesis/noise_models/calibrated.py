@@ -1,0 +1,8 @@
+"""Our own model: every effect that calibration measured, with pixel noise from the real darks."""
+
+from sied_synth.sensor.state import SensorState
+from sied_synth.synthesis.terms import NoiseTerms
+
+
+def calibrated(sensor: SensorState) -> NoiseTerms:
+    return NoiseTerms(sensor, bank_sigma_dn=sensor.pixel_sigma_dn)

@@ -1,0 +1,65 @@
+"""Making a sample from its recipe.
+
+Every sample is made in two steps: `alignment.draw_recipe`, then `synthesise`. That holds for
+`generate`, for each trial of the eta search, and for the crops of `FreshNoise` and `train`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.frames.scenes import Split
+from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.state import SensorState
+from sied_synth.synthesis.backend.darkening import darken_values
+from sied_synth.synthesis.noise_models import noise_model
+from sied_synth.synthesis.source import Source
+from sied_synth.synthesis.terms import NoiseTerms, draw_frame_terms
+from sied_synth.synthesis.thinning import plan_thinning
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that decides a sample, besides its source."""
+
+    target: SensorState
+    """The sensor as measured, at the sample's ISO."""
+    scale: float
+    """Multiplies the source's DN above black: the bracket of Eq. 1."""
+    seed: int
+    noise: str = "calibrated"
+    split: Split | None = None
+    """Each split has darks of its own."""
+    black_shift_dn: Array | None = None
+    """(p, p): for a layout that can't store the sensor's own black."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    scene: str
+    image: SensorImage
+    """Its sensor has the effects that were really applied, so its `signal` removes just those."""
+    offset_dn: Array
+    """(p, p): the frame's own departure from black. `signal` leaves it in, as in a real frame."""
+
+
+def synthesise(recipe: Recipe, source: Source, threads: int = 1) -> Sample:
+    """Darken a source. The same recipe gives the same noise at the same place on the sensor."""
+    noise = applied_terms(recipe.noise, recipe.target, recipe.black_shift_dn)
+    image, rng = source.image, np.random.default_rng(recipe.seed)
+    thinning = None
+    if noise.allows_for_source and not source.noiseless:
+        thinning = plan_thinning(image.sensor, noise, recipe.scale)
+    terms = draw_frame_terms(noise, image.window, rng, recipe.split, thinning and thinning.to_add)
+    values = darken_values(image, recipe.scale, thinning, terms, rng, threads)
+    return Sample(source.scene, SensorImage(values, image.window, noise.sensor), terms.offset_dn)
+
+
+def applied_terms(
+    noise: str, measured: SensorState, black_shift_dn: Array | None = None
+) -> NoiseTerms:
+    """What a noise model really applies. Readers of stored samples ask the same question."""
+    if black_shift_dn is not None:
+        measured = measured.with_black_shifted(black_shift_dn)
+    return noise_model(noise)(measured)

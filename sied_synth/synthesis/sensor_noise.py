@@ -1,0 +1,178 @@
+"""The forward model as a torch module, which makes noise on any device inside a training step."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sied_synth.arguments import one_of, whole_number
+from sied_synth.compiled import Array
+from sied_synth.errors import InputError
+from sied_synth.frames.frame import MAX_ISO
+from sied_synth.frames.scenes import Split
+from sied_synth.frames.window import Window
+from sied_synth.sensor.profile import ProfileArgument, as_profile
+from sied_synth.synthesis.forward import forward_model
+from sied_synth.synthesis.noise_models import NOISE_MODELS
+from sied_synth.synthesis.sample import applied_terms
+from sied_synth.synthesis.terms import draw_frame_terms
+
+_DeviceCopies = dict[tuple[int, torch.device], tuple[Array, Tensor]]
+
+
+class SensorNoise(torch.nn.Module):
+    """Turn light into the frames that a camera would record, on the light's own device.
+
+    It adds what `darken` adds: shot noise, the measured fixed pattern, and noise from the real
+    darks. An ISO's arrays are copied to a device when they are first used there, and are kept.
+
+    Parameters
+    ----------
+    profile : Profile or path
+    noise : {"calibrated", "poisson-gaussian", "eld", "paper"}
+        The noise model.
+    split : {"train", "test"}, optional
+        Use only the darks that are set aside for that split.
+
+    Raises
+    ------
+    InputError
+        If the profile has no gain.
+
+    Examples
+    --------
+    >>> import torch
+    >>> camera = ss.SensorNoise("profile")
+    >>> camera(torch.full((8, 1, 64, 64), 2.5), iso=6400).shape
+    torch.Size([8, 1, 64, 64])
+    """
+
+    def __init__(
+        self, profile: ProfileArgument, noise: str = "calibrated", split: Split | None = None
+    ) -> None:
+        super().__init__()
+        self.profile = as_profile(profile)
+        self.profile.need_gain()
+        self.noise = one_of("noise", noise, NOISE_MODELS)
+        self.split = one_of("split", split, (*get_args(Split), None))
+        self._copies: _DeviceCopies = {}
+
+    def extra_repr(self) -> str:
+        return f"{self.profile!r}, noise={self.noise!r}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_copies": {}}
+
+    @torch.no_grad()
+    def forward(
+        self,
+        electrons: Tensor,
+        iso: int | Sequence[int] | Tensor,
+        origins: Sequence[int] | Sequence[Sequence[int]] | Tensor = (0, 0),
+        generator: torch.Generator | None = None,
+    ) -> Tensor:
+        """Record a batch of frames.
+
+        Parameters
+        ----------
+        electrons : (B, 1, H, W) tensor
+            The mean electrons in each pixel of the mosaic. Negative values count as 0.
+        iso : int, or B of them
+        origins : (x, y), or B of them
+            Where each item's first pixel lies on the sensor. It decides the fixed pattern.
+        generator : torch.Generator, optional
+            On the device of `electrons`. The default is torch's own.
+
+        Returns
+        -------
+        (B, 1, H, W) float32 tensor
+            In DN, black included. No gradient flows through it.
+
+        Raises
+        ------
+        InputError
+            If a shape is wrong, an item is outside the sensor, or an ISO is not supported.
+        """
+        _check_electrons(electrons, generator)
+        count, _, height, width = electrons.shape
+        isos = _for_each_item("iso", iso, (count,))
+        corners = _for_each_item("origins", origins, (count, 2))
+        seeds = torch.randint(
+            2**62, (count,), generator=generator, device=generator.device if generator else "cpu"
+        )
+        arrays = _TorchLibrary(electrons.device, generator, self._copies)
+        frames = torch.empty(electrons.shape, dtype=torch.float32, device=electrons.device)
+        for item, seed in enumerate(seeds.tolist()):
+            state = self.profile.sensor.state_at(whole_number("iso", isos[item], 1, MAX_ISO))
+            x = whole_number("An origin's x", corners[item][0], 0)
+            y = whole_number("An origin's y", corners[item][1], 0)
+            if x + width > state.camera.width or y + height > state.camera.height:
+                raise InputError(
+                    f"An item of {width}x{height} at ({x}, {y}) is outside the sensor, which is "
+                    f"{state.camera.width}x{state.camera.height}."
+                )
+            window, rng = Window(x, y, width, height, state.period), np.random.default_rng(seed)
+            terms = draw_frame_terms(applied_terms(self.noise, state), window, rng, self.split)
+            frames[item, 0] = forward_model(electrons[item, 0].float(), terms, arrays)
+        return frames
+
+
+def _check_electrons(electrons: object, generator: torch.Generator | None) -> None:
+    if not isinstance(electrons, Tensor) or electrons.ndim != 4 or electrons.shape[1] != 1:
+        found = (
+            tuple(electrons.shape) if isinstance(electrons, Tensor) else type(electrons).__name__
+        )
+        raise InputError(f"electrons is {found}. Expected a tensor of the shape (B, 1, H, W).")
+    if generator and generator.device.type != electrons.device.type:
+        raise InputError(
+            f"The generator is on {generator.device}, and electrons on {electrons.device}. "
+            "Make it with torch.Generator(electrons.device)."
+        )
+    # On a GPU, looking at the values would stall the training step.
+    if electrons.device.type == "cpu" and not electrons.isfinite().all():
+        raise InputError("electrons holds values that are not finite.")
+
+
+def _for_each_item(name: str, given: Any, shape: tuple[int, ...]) -> Any:
+    """Nested lists of this shape, from a value for each item or from one for all."""
+    try:
+        values = np.asarray(given.tolist() if isinstance(given, Tensor) else given)
+        if values.shape[1 - len(shape) :] != shape[1:] and len(shape) > 1:
+            raise ValueError
+        return np.broadcast_to(values, shape).tolist()
+    except ValueError as error:
+        raise InputError(
+            f"{name} is {given!r:.80}. Give one for all items, or one for each of the {shape[0]}."
+        ) from error
+
+
+class _TorchLibrary:
+    """The forward model's `ArrayLibrary` on one device."""
+
+    def __init__(
+        self, device: torch.device, generator: torch.Generator | None, copies: _DeviceCopies
+    ) -> None:
+        self._device, self._generator, self._copies = device, generator, copies
+
+    def array(self, values: Array) -> Tensor:
+        return torch.tensor(values, device=self._device)
+
+    def shared(self, values: Array) -> Tensor:
+        key = id(values), self._device
+        if key not in self._copies:
+            self._copies[key] = values, self.array(values)  # holding `values` keeps its id unique
+        return self._copies[key][1]
+
+    def floats(self, values: Tensor) -> Tensor:
+        return values.float()
+
+    def poisson(self, means: Tensor) -> Tensor:
+        return torch.poisson(means, self._generator)
+
+    def normal(self, shape: tuple[int, int]) -> Tensor:
+        return torch.randn(shape, generator=self._generator, device=self._device)
+
+    def uniform(self, shape: tuple[int, int]) -> Tensor:
+        return torch.rand(shape, generator=self._generator, device=self._device)

@@ -1,0 +1,40 @@
+"""A picture to darken."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.frames.frame import MAX_DN
+from sied_synth.frames.window import Window
+from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.state import SensorState
+from sied_synth.synthesis import thinning
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    image: SensorImage
+    scene: str = ""
+    """Tells its scene from every other. Samples carry it."""
+    noiseless: bool = False
+    """True for a picture that has no noise or fixed pattern of this sensor."""
+
+    def crop(self, x: int, y: int, width: int, height: int) -> "Source":
+        return Source(self.image.crop(x, y, width, height), self.scene, self.noiseless)
+
+    def subsample(self, tiles: int) -> "Source":
+        return replace(self, image=self.image.subsample(tiles))
+
+    def max_scale(self, target: SensorState) -> float:
+        """The largest scale that gives a frame no noisier than a real capture."""
+        return math.inf if self.noiseless else thinning.max_scale(self.image.sensor, target)
+
+
+def noiseless_source(light: Array, window: Window, sensor: SensorState) -> Source:
+    """From an (H, W) picture in any linear unit."""
+    light = light.clip(0)
+    values = np.rint(light * (MAX_DN / max(light.max(), 1e-30))).astype(np.uint16)
+    plain = sensor.on_plain_black(np.zeros_like(sensor.black_dn))
+    return Source(SensorImage(values, window, plain), noiseless=True)

@@ -1,0 +1,137 @@
+"""What is added to the light, as plain arrays and numbers.
+
+A noise model gives `NoiseTerms`, which hold for every frame at one ISO. `draw_frame_terms` then
+draws what is random in a single frame but is not random pixel by pixel, such as its row noise.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.errors import InputError
+from sied_synth.frames.scenes import Split
+from sied_synth.frames.window import Window
+from sied_synth.sensor.line_noise import LineSpectrum
+from sied_synth.sensor.state import SensorState
+
+_LEAST_TUKEY_SHAPE = 1e-3  # the distribution's formula divides by its shape
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseTerms:
+    sensor: SensorState
+    """The effects that the model applies. Whoever removes a pattern removes this state's."""
+    bank_sigma_dn: float = 0.0
+    """Pixel noise is the sum of up to three kinds: the real darks', and the next two."""
+    gaussian_sigma_dn: float = 0.0
+    tukey_sigma_dn: float = 0.0
+    offset_choices_dn: Array | None = None
+    """(n, p, p). If given, each frame's offset from black is one of these."""
+    allows_for_source: bool = True
+    """Whether the noise that a real source brings is taken off the noise that is added."""
+
+    @property
+    def pixel_variance_dn2(self) -> float:
+        return self.bank_sigma_dn**2 + self.gaussian_sigma_dn**2 + self.tukey_sigma_dn**2
+
+
+class Variances(NamedTuple):
+    """Of the three parts of read noise, in DN^2."""
+
+    pixel: float
+    row: float
+    column: float
+
+
+class BankNoise(NamedTuple):
+    """Pixel (x, y) of a frame gets `weight` times the bank's (first_columns[y] + x, rows[y])."""
+
+    pixels: Array
+    """(darks, rows, columns) float16. Rows are counted through all darks, and columns wrap."""
+    weight: float
+    rows: Array
+    first_columns: Array
+
+
+@dataclass(frozen=True, eq=False)
+class FrameTerms:
+    """All that the forward model needs for one frame, besides the light."""
+
+    sensor: SensorState
+    window: Window
+    offset_dn: Array
+    """(p, p) from the sensor's corner: this frame's departure from black."""
+    rows_dn: Array
+    """(H,) float32."""
+    columns_dn: Array
+    """(W,) float32."""
+    bank: BankNoise | None
+    gaussian_sigma_dn: float
+    tukey_scale_dn: float
+    tukey_shape: float
+
+
+def draw_frame_terms(
+    noise: NoiseTerms,
+    window: Window,
+    rng: np.random.Generator,
+    split: Split | None = None,
+    to_add: Variances | None = None,
+) -> FrameTerms:
+    """Everything is drawn for the whole sensor, so a crop gets the noise of its place.
+
+    `to_add` is less than the model's own noise where a real source brings some of it along.
+    """
+    sensor, camera = noise.sensor, noise.sensor.camera
+    pixel, row, column = to_add or model_variances(noise)
+    own_rows, own_columns = (
+        slice(window.y, window.y + window.height),
+        slice(window.x, window.x + window.width),
+    )
+    row_spectrum, column_spectrum = (
+        LineSpectrum(camera.height, None),
+        LineSpectrum(camera.width, None),
+    )
+    bank = None
+    if noise.bank_sigma_dn:
+        if not (darks := sensor.darks):
+            raise InputError("This profile holds no real darks. Use the one that calibrate wrote.")
+        rows, first_columns = darks.draw_places(split, sensor.period, rng)
+        weight = noise.bank_sigma_dn / darks.sigma_dn
+        bank = BankNoise(darks.pixels, weight, rows[own_rows], first_columns[own_rows] + window.x)
+        row_spectrum, column_spectrum = darks.row_spectrum, darks.column_spectrum
+        # The bank's rows and columns each have a mean of 0, which independent pixels' would not.
+        from_bank = pixel * noise.bank_sigma_dn**2 / noise.pixel_variance_dn2
+        row, column = row + from_bank / camera.width, column + from_bank / camera.height
+    shape = math.copysign(max(abs(sensor.tukey_lambda), _LEAST_TUKEY_SHAPE), sensor.tukey_lambda)
+    return FrameTerms(
+        sensor=sensor,
+        window=window,
+        offset_dn=_draw_offset(noise, rng),
+        rows_dn=math.sqrt(row) * row_spectrum.draw(rng)[own_rows],
+        columns_dn=math.sqrt(column) * column_spectrum.draw(rng)[own_columns],
+        bank=bank,
+        gaussian_sigma_dn=noise.gaussian_sigma_dn,
+        tukey_scale_dn=noise.tukey_sigma_dn / tukey_sigma(shape),
+        tukey_shape=shape,
+    )
+
+
+def model_variances(noise: NoiseTerms) -> Variances:
+    sensor = noise.sensor
+    return Variances(noise.pixel_variance_dn2, sensor.row_sigma_dn**2, sensor.column_sigma_dn**2)
+
+
+def _draw_offset(noise: NoiseTerms, rng: np.random.Generator) -> Array:
+    if noise.offset_choices_dn is not None:
+        return np.asarray(noise.offset_choices_dn[rng.integers(len(noise.offset_choices_dn))])
+    return np.zeros_like(noise.sensor.black_dn)
+
+
+def tukey_sigma(shape: float) -> float:
+    """The standard deviation of Tukey's lambda distribution at unit scale."""
+    beta = math.gamma(shape + 1) ** 2 / math.gamma(2 * shape + 2)
+    return math.sqrt(2 / shape**2 * (1 / (1 + 2 * shape) - beta))

@@ -1,0 +1,109 @@
+"""Darkening a real capture without counting its noise twice.
+
+A real source has shot noise already. If each of its electrons is kept with the same chance, the
+counts that remain are exactly Poisson again, at the lower mean. This is binomial thinning.
+
+The source's read noise is scaled down with its light, and comes along. So only the rest of the
+target's read noise is added, and a source can be used only while there is such a rest.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sied_synth.compiled import Array
+from sied_synth.sensor.state import SensorState
+from sied_synth.synthesis.terms import NoiseTerms, Variances, model_variances
+
+POOLED_PIXELS = 15
+"""How many pixels of one colour, along a row, give the level of a shadow."""
+SHADOW_SIGMAS = 2.0  # under this many read sigmas, one pixel's count is mostly unknown
+OUTLIER_SIGMAS = 5.0  # a pixel further from its neighbours' mean is detail, and is not pooled
+
+# Thinning's own noise in a shadow, as a share of the pixel noise that is added:
+_SHADOW_SHARE_IGNORED = 1e-3  # under this it is not worth a square root for each pixel
+_SHADOW_SHARE_POOLED = 0.5  # over this, one pixel's error could exceed all that is left to add
+
+# A source at an unsupported ISO has noise that is only guessed. It is used where that can't matter:
+_GUESS_MOST_KEPT = 0.05  # of its electrons, so that an error in its gain does little
+_GUESS_SAFETY = 3  # times its guessed read noise must bring no more than...
+_GUESS_MOST_SHARE = 0.02  # ...this share of the target's variance
+_UNSEEN_ROW_SHARE = 0.1  # of a row mean's sampling variance: row noise too weak to measure
+
+
+@dataclass(frozen=True)
+class Thinning:
+    keep: float
+    """The chance that an electron is kept."""
+    to_add: Variances
+    """The target's read noise, less what the source brings."""
+    pixel_share: float
+    """`to_add.pixel` over the model's own pixel variance."""
+    share_per_uncounted_e: float
+    """Read noise makes a shadow's count uncertain. Each electron too few that is thinned leaves
+    shot noise missing, which the pixel noise makes up. One too many does the opposite."""
+    pooling_sigma_e: float
+    """The source's read noise if its shadows must be pooled, else 0."""
+    period: int
+
+    def apply(self, electrons: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The kept electrons, and the factor on the pixel noise."""
+        estimate = self._pooled(electrons) if self.pooling_sigma_e else electrons
+        whole = estimate.clip(0).round()
+        kept = rng.binomial(whole.astype(int), self.keep) + self.keep * (electrons - whole)
+        share = self.pixel_share + self.share_per_uncounted_e * (estimate - whole)
+        return kept, share.clip(0) ** 0.5
+
+    def _pooled(self, electrons: Array) -> Array:
+        """In shadows, the mean of a pixel's neighbours in place of its own value."""
+        reach, sigma = POOLED_PIXELS // 2 * self.period, self.pooling_sigma_e
+        pooled = electrons.copy()
+        if electrons.shape[1] > 2 * reach:
+            around = np.lib.stride_tricks.sliding_window_view(electrons, 2 * reach + 1, axis=1)
+            mean, own = around[..., :: self.period].mean(axis=2), electrons[:, reach:-reach]
+            shadow = (mean < SHADOW_SIGMAS * sigma) & (abs(own - mean) < OUTLIER_SIGMAS * sigma)
+            pooled[:, reach:-reach] = np.where(shadow, mean, own)
+        return pooled
+
+
+def plan_thinning(source: SensorState, noise: NoiseTerms, scale: float) -> Thinning:
+    """For a source whose DN above black are multiplied by `scale`."""
+    gain = noise.sensor.gain_dn_per_e
+    keep = min(scale * source.gain_dn_per_e / gain, 1.0)
+    wanted = model_variances(noise)
+    row = max(wanted.row - scale**2 * source.row_sigma_dn**2, 0)
+    column = max(wanted.column - scale**2 * source.column_sigma_dn**2, 0)
+    pixel = max(sum(wanted) - scale**2 * source.read_variance_dn2 - row - column, 0)
+
+    read_e = math.sqrt(source.read_variance_dn2) / source.gain_dn_per_e
+    variance_per_e = keep * (1 - keep) * gain**2
+    shadow_share = read_e * variance_per_e / max(pixel, 1e-30)
+    model_pixel = max(wanted.pixel, 1e-30)
+    return Thinning(
+        keep=keep,
+        to_add=Variances(pixel, row, column),
+        pixel_share=pixel / model_pixel,
+        share_per_uncounted_e=(
+            variance_per_e / model_pixel if shadow_share > _SHADOW_SHARE_IGNORED else 0.0
+        ),
+        pooling_sigma_e=read_e if shadow_share > _SHADOW_SHARE_POOLED else 0.0,
+        period=source.period,
+    )
+
+
+def max_scale(source: SensorState, target: SensorState) -> float:
+    """The largest scale at which a real source's own noise fits inside the target's."""
+    keeps_all = target.gain_dn_per_e / source.gain_dn_per_e
+    brought, room = source.read_variance_dn2, target.analog_variance_dn2
+    if not source.supported:
+        by_read = math.sqrt(_GUESS_MOST_SHARE * room / brought) / _GUESS_SAFETY
+        return min(_GUESS_MOST_KEPT * keeps_all, by_read)
+    # A pooled shadow's count is still uncertain, so its shot noise needs a margin. Solve for s:
+    #     brought s^2 + margin s (1 - s / keeps_all) = room
+    margin = target.gain_dn_per_e * math.sqrt(brought / POOLED_PIXELS)
+    discriminant = margin**2 + 4 * (brought - margin / keeps_all) * room
+    by_read = 2 * room / (margin + math.sqrt(max(discriminant, 0)))
+    unseen_rows = _UNSEEN_ROW_SHARE * target.pixel_sigma_dn**2 / target.camera.width
+    by_rows = math.sqrt((target.row_sigma_dn**2 + unseen_rows) / max(source.row_sigma_dn**2, 1e-30))
+    return min(keeps_all, by_read, by_rows)

@@ -1,0 +1,1 @@
+"""Is a dataset what it claims to be?"""

@@ -1,0 +1,232 @@
+"""Checking a dataset from its written pixels."""
+
+import logging
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from sied_synth.arguments import as_path, finite_number, optional_path
+from sied_synth.compiled import Array
+from sied_synth.dataset.documents import ManifestEntry, load_record
+from sied_synth.dataset.places import all_places
+from sied_synth.dataset.reader import Dataset, open_dataset
+from sied_synth.dataset.report import Findings, write_report
+from sied_synth.errors import InputError
+from sied_synth.progress import track
+from sied_synth.report.page import Section
+from sied_synth.sensor.profile import ProfileArgument, as_profile
+from sied_synth.simulation.camera import NAME as SIMULATED
+from sied_synth.storage.files import PathArgument, inside, sha256
+from sied_synth.synthesis.bands import Band, parse_band
+from sied_synth.synthesis.chart import StandardChart
+from sied_synth.synthesis.histogram import kl_divergence
+from sied_synth.threads import cores
+from sied_synth.verification import verdict
+from sied_synth.verification.estimate import Status, judge
+from sied_synth.verification.measure import Measurement, Reference, measure
+from sied_synth.verification.same_scene import kl_same_scene
+from sied_synth.verification.verdict import BandVerdict, Problem, Verdict
+
+log = logging.getLogger(__name__)
+
+_PROBLEMS_SHOWN = 200
+_CHECKS_EXPLAINED = (
+    "Level and noise are measured over claimed, and fail when off by 5% and 10% and by more than "
+    "their error. kl_same_scene compares a darkened standard with a real one. kl alone is no test: "
+    "it can tell levels apart only where kl_brighter and kl_darker are well above it."
+)
+
+
+@dataclass(frozen=True)
+class _CheckedSample:
+    entry: ManifestEntry
+    problems: list[str]
+    measurement: Measurement | None = None
+    histograms: Array | None = None
+
+
+def verify(
+    dataset: PathArgument = "dataset",
+    profile: ProfileArgument | None = None,
+    standards: PathArgument | None = None,
+    max_kl: float | None = None,
+) -> Verdict:
+    """Measure the level and noise of every sample, and put the verdict in the dataset's report.
+
+    Parameters
+    ----------
+    dataset : path
+    profile : Profile or path, optional
+        Needed only if the dataset has been moved away from it.
+    standards : path, optional
+        Likewise.
+    max_kl : float, optional
+        Also fail a band whose histogram is further than this from the standard's.
+
+    Returns
+    -------
+    Verdict
+        A dataset that is wrong gives a verdict whose `passed` is False, and raises nothing.
+
+    Raises
+    ------
+    InputError
+        If the dataset, or the profile or standards that it was made with, can't be found.
+
+    Examples
+    --------
+    >>> ss.verify("dataset").passed
+    True
+    """
+    max_kl = None if max_kl is None else finite_number("max_kl", max_kl, 0)
+    opened = open_dataset(as_path("dataset", dataset), as_profile(profile) if profile else None)
+    chart = opened.chart(optional_path("standards", standards))
+    by_crop: dict[str, list[ManifestEntry]] = {}
+    for entry in opened.entries:
+        by_crop.setdefault(entry.reference_raw, []).append(entry)
+    with ThreadPoolExecutor(cores()) as pool:
+        results = pool.map(partial(_check_crop, opened, chart), by_crop.values())
+        checked = [each for crop in track(results, "Verifying", len(by_crop)) for each in crop]
+
+    problems = [Problem(sample=c.entry.id, reason=why) for c in checked for why in c.problems]
+    problems += _missing_samples(opened)
+    bands, histograms = [], {}
+    for band in opened.document.bands:
+        own = [each for each in checked if each.entry.band == band.name]
+        counts = [each.histograms for each in own if each.histograms is not None]
+        bands.append(_judge_band(opened, chart, band, own, counts, max_kl))
+        histograms[band.name] = counts
+    passed = not problems and all("failed" not in band.checks.values() for band in bands)
+    result = Verdict(
+        passed=passed, verdict=_words(opened, bands, passed), bands=bands, problems=problems
+    )
+    listed = [f"{problem.sample}: {problem.reason}" for problem in problems[:_PROBLEMS_SHOWN]]
+    sections = [
+        Section("Checks", _CHECKS_EXPLAINED, table=result.table()),
+        Section(f"Bad samples: {len(problems)}", items=listed),
+    ]
+    try:
+        write_report(opened, chart, Findings(passed, result.verdict, sections, histograms))
+    except OSError as error:  # a dataset may be read-only, and the verdict stands
+        log.warning("The report was not updated: %s", error)
+    return result
+
+
+def _missing_samples(dataset: Dataset) -> list[Problem]:
+    listed, missing = {entry.id for entry in dataset.entries}, []
+    for place in (place for place in all_places(dataset.document) if place.id not in listed):
+        record = load_record(dataset.folder, place.id)
+        if not (record and record.skipped):
+            reason = f"{place.paths.low} is missing from the manifest. Run generate again."
+            missing.append(Problem(sample=place.id, reason=reason))
+    return missing
+
+
+def _claimed_level(dataset: Dataset, entry: ManifestEntry) -> float:
+    """In the band's unit, as the manifest states it."""
+    return entry.electrons if dataset.document.settings.unit == "electrons" else entry.lux or 0
+
+
+def _check_crop(
+    dataset: Dataset, chart: StandardChart, entries: list[ManifestEntry]
+) -> list[_CheckedSample]:
+    """The bands of a crop share their references, which are read once."""
+
+    @cache
+    def file_problem(path: str, digest: str | None) -> str | None:
+        try:
+            intact = sha256(inside(dataset.folder, path)) == digest
+        except OSError as error:
+            return f"{path} is missing or unreadable ({error.strerror})."
+        return None if intact else f"{path} is damaged. Delete it, and run generate again."
+
+    checked, reference = [], None
+    for entry in entries:
+        problems: list[str] = []
+        try:
+            for key in ("low", "reference", "reference_raw"):
+                if problem := file_problem(getattr(entry, key), entry.sha256.get(key)):
+                    problems.append(problem)
+            if not parse_band(entry.band).holds(level := _claimed_level(dataset, entry)):
+                problems.append(f"its level, {level:g}, is outside its band.")
+            low, real = dataset.low(entry), dataset.measured_sensor(entry)
+            reference = reference or Reference.of(dataset.reference_raw(entry).image)
+            electrons = level * dataset.target(entry.band).electrons_per_unit_at(real)
+            found = measure(entry, low, reference, real, electrons * real.gain_dn_per_e)
+        except InputError as error:
+            checked.append(_CheckedSample(entry, problems or [str(error)]))
+            continue
+        for way in (found.by_slope, found.by_mean):
+            if judge(way, verdict.LEVEL_TOLERANCE, verdict.SAMPLE_SIGMAS) == "failed":
+                problems.append(
+                    f"{entry.low} has {way.ratio:.2f} ± {way.error:.2f} of its claimed level."
+                )
+                break
+        histograms = dataset.histograms(entry, low, chart)
+        checked.append(_CheckedSample(entry, problems, found, histograms))
+    return checked
+
+
+def _judge_band(
+    dataset: Dataset,
+    chart: StandardChart,
+    band: Band,
+    checked: list[_CheckedSample],
+    counts: list[Array],
+    max_kl: float | None,
+) -> BandVerdict:
+    measurements = [each.measurement for each in checked if each.measurement]
+    if not measurements:
+        return BandVerdict(band=band.name, samples=len(checked), checks={"level_ratio": "failed"})
+    level, noise = verdict.level_of(measurements), verdict.noise_of(measurements)
+    own, *standards = np.sum(counts, axis=0)
+    kl, brighter, darker = (kl_divergence(own, standard) for standard in standards)
+    same_scene = kl_same_scene(chart, band.middle * dataset.document.electrons_per_unit)
+    in_band = all(band.holds(_claimed_level(dataset, each.entry)) for each in checked)
+    checks: dict[str, Status] = {
+        "level_ratio": judge(level, verdict.LEVEL_TOLERANCE) if in_band else "failed",
+        "noise_ratio": judge(noise, verdict.NOISE_TOLERANCE),
+        "kl_same_scene": _under(same_scene, verdict.PAPER_KL),
+    }
+    if max_kl is not None:
+        checks["kl"] = _under(kl, max_kl)
+    known = math.isfinite(level.error), math.isfinite(noise.error)
+    return BandVerdict(
+        band=band.name,
+        samples=len(checked),
+        kl=kl,
+        kl_mean=np.mean([kl_divergence(each[0], each[1]) for each in counts]),
+        kl_brighter=brighter,
+        kl_darker=darker,
+        level_ratio=level.ratio if known[0] else None,
+        level_se=level.error if known[0] else None,
+        noise_ratio=noise.ratio if known[1] else None,
+        noise_se=noise.error if known[1] else None,
+        kl_same_scene=same_scene,
+        checks=checks,
+    )
+
+
+def _under(value: float | None, limit: float) -> Status:
+    return "undecided" if value is None else "passed" if value <= limit else "failed"
+
+
+def _words(dataset: Dataset, bands: list[BandVerdict], passed: bool) -> str:
+    compared = any(band.kl_same_scene is not None for band in bands)
+    words = "Passed" if passed else "Failed"
+    if not compared:
+        words += ": self-consistent only, since there are no standards at two levels."
+    elif dataset.document.camera.name == SIMULATED:
+        words += ": checked against real frames (here, a simulated camera's own captures)."
+    else:
+        words += ": checked against real frames."
+    open_checks = [
+        f"{check} in {band.band}"
+        for band in bands
+        for check in ("level_ratio", "noise_ratio")
+        if band.checks.get(check) == "undecided"
+    ]
+    return words + (f" Too few photons to decide {', '.join(open_checks)}." if open_checks else "")
