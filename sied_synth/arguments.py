@@ -23,7 +23,7 @@ def finite_number(name: str, value: object, least: float = -math.inf) -> float:
 
 def whole_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> int:
     """A float such as 6400.0 counts as whole."""
-    if isinstance(value, int | Real) and -math.inf < value < math.inf and value % 1 == 0:
+    if isinstance(value, int | Real) and abs(value) != math.inf and value % 1 == 0:
         number = int(value)  # type: ignore[arg-type]
         if least <= number <= most:
             return number

@@ -10,11 +10,15 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from sied_synth.arguments import as_path
 from sied_synth.errors import InputError
 from sied_synth.frames.frame import Triple
-from sied_synth.restoration.networks import Network, build
+from sied_synth.restoration.models.catalogue import build
+from sied_synth.restoration.models.network import Network
 from sied_synth.restoration.settings import Settings
-from sied_synth.sensor.profile import Profile, ProfileDocument
+from sied_synth.sensor.documents import ProfileDocument
+from sied_synth.sensor.profile import Profile
+from sied_synth.sensor.state import IsoArrays
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
 from sied_synth.storage.files import PathArgument, write_bytes

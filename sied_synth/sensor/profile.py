@@ -147,7 +147,7 @@ def _open_arrays(folder: Path, entry: IsoProfile, camera: Camera) -> IsoArrays:
         path = folder / array_file(entry.iso, name)
         try:
             array = np.asarray(np.load(path, mmap_mode="r"))
-            if (array.shape, array.dtype) != (shape, dtype) or not array.flags.c_contiguous:
+            if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
                 raise ValueError(f"it holds {array.dtype} {array.shape}")
         except (OSError, ValueError, EOFError) as error:
             raise InputError(

@@ -51,7 +51,8 @@ def synthesise(recipe: Recipe, source: Source, threads: int = 1) -> Sample:
     thinning = None
     if noise.allows_for_source and not source.noiseless:
         thinning = plan_thinning(image.sensor, noise, recipe.scale)
-    terms = draw_frame_terms(noise, image.window, rng, recipe.split, thinning and thinning.to_add)
+    to_add = thinning.to_add if thinning else None
+    terms = draw_frame_terms(noise, image.window, rng, recipe.split, to_add)
     values = darken_values(image, recipe.scale, thinning, terms, rng, threads)
     return Sample(source.scene, SensorImage(values, image.window, noise.sensor), terms.offset_dn)
 

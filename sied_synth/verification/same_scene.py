@@ -11,7 +11,7 @@ _LEAST_RATIO = 1.5  # of the two levels, or too little of the noise would be our
 
 
 def kl_same_scene(chart: StandardChart, electrons: float) -> float | None:
-    """KL(darkened || real), for the real standard nearest to `electrons`. None without two levels."""
+    """KL(darkened || real), for the real standard nearest to `electrons`. It takes two levels."""
     supported = (each for each in chart.standards if each.source.image.sensor.supported)
     for dim in sorted(
         supported, key=lambda each: abs(math.log(max(each.electrons, each.error_e) / electrons))

@@ -68,7 +68,8 @@ class Layout(ABC):
     def choose_crop(self, frame: Frame, rng: np.random.Generator) -> tuple[Box, Flip]:
         """A random crop in the frame's CFA phase, and whether it is stored mirrored in x and y."""
         size = np.minimum(self.document.settings.crop, frame.size)
-        x, y = (frame.period * rng.integers((frame.size - size) // frame.period + 1)).tolist()
+        spare_tiles: Array = (frame.size - size) // frame.period
+        x, y = (frame.period * rng.integers(spare_tiles + 1)).tolist()
         return (x, y, int(size[0]), int(size[1])), (False, False)
 
     def black_shift_dn(self, black_dn: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The model of Jiang et al. (ICCV 2025), section 4, and the losses of each stage of its training."""
+"""The model of Jiang et al. (ICCV 2025), section 4, and the losses of its training stages."""
 
 from collections.abc import Sequence
 
