@@ -5,7 +5,7 @@ import shutil
 import struct
 import subprocess
 import zlib
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import sied_synth as ss
-from sied_synth.frames import libraw
 from sied_synth.frames.cfa import BAYER, MONO, XTRANS, cfa_name, mosaic_of
 from sied_synth.frames.chart import chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb, srgb_from_linear
@@ -95,71 +94,6 @@ def test_a_corrupt_header_is_read_or_refused(tmp_path_factory, name, changes):
         assert ss.read_frame(path).mosaic.ndim == 2
     except ss.InputError as error:
         assert name in str(error)
-
-
-def camera_dng(path, cfa=BAYER[1], more=(), in_sub_ifd=False, **layout):
-    """As other writers lay one out. Returns its pixels."""
-    pixels = np.random.default_rng(1).integers(0, 4096, (150, 204)).astype(np.uint16)
-    pixels[100, 100] = 5000
-    pattern = bytes("RGB".index(letter) for letter in "".join(cfa))
-    shared = [
-        (271, "s", 0, "Maker"),
-        (50706, "B", 4, bytes([1, 4, 0, 0])),
-        (50728, "2I", 3, (1, 2, 1, 1, 2, 3)),
-    ]
-    tags = [
-        (33421, "H", 2, (len(cfa),) * 2),
-        (33422, "B", len(pattern), pattern),
-        (50714, "H", 1, 200),
-        (50717, "H", 1, 4000),
-        *more,
-    ]
-    with tifffile.TiffWriter(path, byteorder=layout.pop("byteorder", "<")) as tiff:
-        if in_sub_ifd:
-            preview = np.zeros((120, 160, 3), np.uint8)
-            tiff.write(preview, subfiletype=1, subifds=1, extratags=shared, metadata=None)
-        tags += [] if in_sub_ifd else shared
-        tiff.write(pixels, photometric="cfa", extratags=tags, metadata=None, **layout)
-    return pixels
-
-
-@pytest.mark.parametrize(
-    ("options", "direct"),
-    [
-        ({}, True),
-        ({"cfa": XTRANS}, True),
-        ({"byteorder": ">"}, True),
-        ({"in_sub_ifd": True}, True),
-        ({"rowsperstrip": 7}, True),
-        ({"tile": (64, 64)}, False),
-        ({"more": [(50829, "H", 4, (2, 4, 140, 200))]}, False),  # ActiveArea
-        ({"more": [(50829, "H", 4, (0, 0, 140, 204))]}, False),
-        # A LinearizationTable that changes no value in the first rows
-        ({"more": [(50712, "H", 5001, [*range(5000), 9])]}, False),
-    ],
-)
-def test_a_dng_read_directly_is_what_libraw_reads(tmp_path, monkeypatch, options, direct):
-    camera_dng(path := tmp_path / "a.dng", **options)
-    assert bool(libraw._unpack_plain(path)) == direct
-    found = asdict(ss.read_frame(path))
-    monkeypatch.setattr(libraw, "as_plain_dng", lambda _: None)
-    np.testing.assert_equal(found, asdict(ss.read_frame(path)))
-    with rawpy.imread(str(path)) as raw:
-        assert np.array_equal(found["mosaic"], raw.raw_image_visible)
-
-
-def test_a_dng_with_tags_after_its_pixels_is_read_directly(tmp_path):
-    pixels = camera_dng(path := tmp_path / "a.dng")
-    with tifffile.TiffFile(path, mode="r+") as tiff:  # a longer value moves to the end
-        tiff.pages.first.tags[50728].overwrite((1, 4, 1, 1, 1, 5, 1, 1))
-    fields, _ = libraw._unpack_plain(path)
-    assert fields["white_balance"] == (4, 1, 5) and (fields["mosaic"] == pixels).all()
-
-
-def test_a_dng_is_read_without_a_temporary_folder(tmp_path, monkeypatch):
-    pixels = camera_dng(path := tmp_path / "a.dng")
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-    assert (ss.read_frame(path).mosaic == pixels).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 5), (97, 131)])

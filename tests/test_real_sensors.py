@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import rawpy
+import tifffile
+from PIL import Image
 
 import sied_synth as ss
 from tests.helpers import calibrated, copy_of, manifest, real_data, run, run_json
@@ -160,14 +162,19 @@ def test_a_chart_without_iso_renders_as_libraw_does():
     assert ss.render(frame).mean(axis=(0, 1)) == pytest.approx(theirs.mean(axis=(0, 1)), abs=1.5)
 
 
-@pytest.mark.parametrize(
-    ("name", "why"), [("linear-no-mosaic", "holds no mosaic"), ("sony-lossy", "is unsupported")]
-)
-def test_files_without_a_readable_mosaic_are_refused(tmp_path, name, why):
-    assert (
-        f"{name}.dng {why}"
-        in run(tmp_path, "inspect", real_data(f"files/{name}.dng"), code=1).stderr
-    )
+def test_a_demosaiced_dng_is_refused(tmp_path):
+    refusal = run(tmp_path, "inspect", real_data("files/linear-no-mosaic.dng"), code=1).stderr
+    assert "linear-no-mosaic.dng holds no mosaic" in refusal
+
+
+def test_an_interleaved_jpeg_xl_dng_shows_what_its_preview_shows():
+    frame = ss.read_frame(path := real_data("files/sony-lossy.dng"))
+    assert (frame.sensor, frame.iso) == ("6048x4024 RGGB, white 16383", 125)
+    assert frame.mosaic.mean() == pytest.approx(1154, abs=0.5)
+    theirs = tifffile.imread(path, key=0)
+    ours = np.asarray(Image.fromarray(ss.render(frame)).resize(theirs.shape[1::-1]))
+    # The preview has a tone curve and lens corrections, so the two agree only in their shapes.
+    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.9
 
 
 def test_dumps_are_read_by_sensor_toml_and_the_clipped_dark_is_caught(tmp_path):

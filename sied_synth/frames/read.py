@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from sied_synth.errors import InputError
-from sied_synth.frames import arrays
 from sied_synth.frames.cfa import MONO, parse_cfa
 from sied_synth.frames.colour import as_balance
+from sied_synth.frames.formats import arrays
+from sied_synth.frames.formats.dng_reader import read_dng
 from sied_synth.frames.frame import Frame
-from sied_synth.frames.libraw import read_libraw
 from sied_synth.frames.sidecar import SensorToml, Sidecar, sidecar_of
 from sied_synth.storage.files import PathArgument, digest_of, fingerprint
 
@@ -63,8 +63,12 @@ def _read_file(path: Path, sensor: SensorToml) -> dict[str, Any]:
             f"{path} is not a frame. Frames are camera RAW files, TIFF, PNG, PGM, .npy, FITS, "
             "and .raw or .bin dumps."
         )
+    if suffix == ".dng":
+        return read_dng(path)
     # LibRaw would guess a camera from a dump's size, so it gets a .raw only by Panasonic's magic.
     if suffix in CAMERA_SUFFIXES or (suffix == ".raw" and start == b"IIU\0" and not sensor.width):
+        from sied_synth.frames.formats.libraw import read_libraw
+
         return read_libraw(path)
     pixels = arrays.read_dump(path, sensor) if suffix in DUMP_SUFFIXES else arrays.read_array(path)
     mosaic = pixels.astype(np.uint16) >> sensor.bit_shift
@@ -113,6 +117,8 @@ def _black_tile(fields: dict[str, Any], path: Path) -> object:
             f"{path} has black {black.max():g}, not below its white {fields['white_dn']}. "
             "Check black_level and white_level in sensor.toml."
         )
+    if black.ndim == 2 and len(black) % period == 0:
+        return black
     if black.size == period**2:
         return black.reshape(period, period)
     if np.ptp(black):
