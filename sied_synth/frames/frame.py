@@ -12,6 +12,7 @@ from sied_synth.arguments import finite_number, whole_number
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, as_cfa, cfa_name, shift_cfa, shift_tile
+from sied_synth.frames.gain_map import GainMap
 from sied_synth.frames.window import Window
 
 MAX_PIXELS = 400_000_000
@@ -74,6 +75,9 @@ class Frame:
         Where each value was read from.
     temperature_c : float, optional
         The sensor's temperature.
+    gain_maps : sequence of GainMap
+        The corrections for lens shading that a DNG gives. `render` applies them. They are placed
+        on the sensor, so a crop has the same ones.
 
     Raises
     ------
@@ -103,6 +107,7 @@ class Frame:
     name: str
     provenance: Mapping[str, str]
     temperature_c: float | None
+    gain_maps: tuple[GainMap, ...]
 
     def __init__(
         self,
@@ -123,6 +128,7 @@ class Frame:
         name: str = "the frame",
         provenance: Mapping[str, str] | None = None,
         temperature_c: float | None = None,
+        gain_maps: Sequence[GainMap] = (),
     ) -> None:
         def stated(key: str, value: float | None, least: float) -> float | None:
             return None if value is None else finite_number(f"{name}: {key}", value, least)
@@ -148,6 +154,7 @@ class Frame:
             name=str(name),
             provenance=provenance or {},
             temperature_c=stated("temperature_c", temperature_c, -273.15),
+            gain_maps=_as_gain_maps(gain_maps, name),
         )
 
     def __repr__(self) -> str:
@@ -335,3 +342,9 @@ def _as_matrix(values: Sequence[Sequence[float]], name: str) -> Matrix:
         raise InputError(f"{name}'s color_matrix must be 3x3, finite, and have an inverse.")
     first, second, third = map(tuple, matrix.tolist())
     return first, second, third
+
+
+def _as_gain_maps(values: Sequence[GainMap], name: str) -> tuple[GainMap, ...]:
+    if not (isinstance(values, Sequence) and all(isinstance(each, GainMap) for each in values)):
+        raise InputError(f"{name} has gain_maps {values!r:.80}. Expected a list of GainMap.")
+    return tuple(values)

@@ -1,7 +1,8 @@
 """The one ISP, which makes references, previews, histograms and the model's input.
 
-Its steps are: subtract black, balance white, clip at saturation, demosaic, amplify, correct the
-colours, and apply the sRGB curve. There is no auto-exposure, tone curve or denoising.
+Its steps are: subtract black, correct lens shading, balance white, clip at saturation, demosaic,
+amplify, correct the colours, and apply the sRGB curve. There is no auto-exposure, tone curve or
+denoising.
 """
 
 import math
@@ -17,8 +18,9 @@ from sied_synth.frames.cfa import MONO, Cfa, colour_index, shift_cfa, shift_tile
 from sied_synth.frames.colour import as_balance, matrix_or_identity, srgb_from_linear
 from sied_synth.frames.demosaic import REACH, bin_colours, demosaic
 from sied_synth.frames.frame import Frame, Matrix, Triple, need_frame
+from sied_synth.frames.gain_map import GainMap, shading_gains
 from sied_synth.frames.highlights import clip_noisy_highlights, smooth_colours, whiten_saturated
-from sied_synth.frames.window import subsample
+from sied_synth.frames.window import Window
 
 _STRIP_ROWS = 96  # a strip's three float planes stay in the processor's cache
 _CURVE_STEPS = 16383  # fine enough that no 8-bit level is skipped in the shadows
@@ -40,12 +42,22 @@ class IspSettings:
     color_matrix: Matrix | None = None
     saturation_dn: float = math.inf
     """Where the sensor really clips, if that is under white."""
+    gain_maps: tuple[GainMap, ...] = ()
+    window: Window | None = None
+    """Where the mosaic lies under the gain maps. None puts it at the sensor's corner."""
 
     @classmethod
     def of(cls, frame: Frame, saturation_dn: float = math.inf) -> "IspSettings":
         black = np.zeros((frame.period,) * 2) if frame.black_dn is None else frame.black_dn
         return cls(
-            frame.cfa, black, frame.white_dn, frame.white_balance, frame.color_matrix, saturation_dn
+            frame.cfa,
+            black,
+            frame.white_dn,
+            frame.white_balance,
+            frame.color_matrix,
+            saturation_dn,
+            frame.gain_maps,
+            frame.window,
         )
 
     @property
@@ -62,10 +74,24 @@ class IspSettings:
     def matrix(self) -> Array:
         return matrix_or_identity(self.color_matrix).astype(np.float32)
 
-    def from_row(self, row: int) -> "IspSettings":
-        """For the part of the mosaic from `row` down."""
-        cfa, black = shift_cfa(self.cfa, 0, row), shift_tile(self.black_dn, 0, row)
-        return replace(self, cfa=cfa, black_dn=black)
+    def window_of(self, mosaic: Array) -> Window:
+        return self.window or Window(0, 0, mosaic.shape[1], len(mosaic), len(self.cfa))
+
+    def strip(self, mosaic: Array, top: int, bottom: int) -> tuple[Array, "IspSettings"]:
+        """Some rows of a mosaic, and the settings for them."""
+        rows = mosaic[top:bottom]
+        return rows, replace(
+            self,
+            cfa=shift_cfa(self.cfa, 0, top),
+            black_dn=shift_tile(self.black_dn, 0, top),
+            window=self.window_of(mosaic).crop(0, top, rows.shape[1], len(rows)),
+        )
+
+    def subsample(self, mosaic: Array, tiles: int) -> tuple[Array, "IspSettings"]:
+        """At least `tiles` whole tiles of black from all over a mosaic, and their settings."""
+        window = replace(self.window_of(mosaic), period=len(self.black_dn))
+        few, their_window = window.subsample(mosaic, tiles)
+        return few, replace(self, window=their_window)
 
 
 def render(frame: Frame, gain: float = 1.0) -> Array:
@@ -121,7 +147,7 @@ def preview(mosaic: Array, settings: IspSettings, gain: float = 1.0, width: int 
     would tint a noisy picture, so its colour noise is smoothed away first.
     """
     period = len(settings.cfa)
-    mosaic = subsample(mosaic, period, _PREVIEW_TILES)
+    mosaic, settings = settings.subsample(mosaic, _PREVIEW_TILES)
     tiles = max(1, mosaic.shape[1] // period // width)
     planes = bin_colours(balance(mosaic, settings), settings.cfa, tiles) * np.float32(gain)
     planes = np.minimum(smooth_colours(planes), 1)
@@ -165,7 +191,7 @@ def linear_picture(
 
 
 def balance(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:
-    """(H, W) float32: the first three steps, with white at 1. Values under black stay negative.
+    """(H, W) float32: the first four steps, with white at 1. Values under black stay negative.
 
     All colours are clipped at the same level, or a saturated lamp would be pink.
     """
@@ -177,8 +203,21 @@ def balance(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:
     black_rows, gain_rows = (
         tile_over(tile, (len(tile), width)).astype(np.float32, order="C") for tile in (black, gains)
     )
+    if settings.gain_maps:  # then every row has gains of its own
+        shading = shading_gains(settings.gain_maps, *_sensor_positions(settings.window_of(mosaic)))
+        gain_rows = shading * tile_over(gains.astype(np.float32), mosaic.shape)
     _balance(out, black_rows, gain_rows, np.float32(min(gain * settings.saturation, 1)))
     return out
+
+
+def _sensor_positions(window: Window) -> tuple[Array, Array]:
+    """The sensor's x for each column of the window, and its y for each row."""
+
+    def positions(start: int, count: int) -> Array:
+        tile, place_in_tile = np.divmod(np.arange(count), window.period)
+        return np.asarray(start + tile * window.step * window.period + place_in_tile)
+
+    return positions(window.x, window.width), positions(window.y, window.height)
 
 
 @kernel
@@ -196,8 +235,8 @@ def camera_rgb_strips(
     height, margin = len(mosaic), max(REACH, len(settings.cfa))
     for top in range(0, height, _STRIP_ROWS):
         bottom, first = min(top + _STRIP_ROWS, height), max(top - margin, 0)
-        strip = settings.from_row(first)
-        balanced = balance(mosaic[first : bottom + margin], strip, gain)
+        rows, strip = settings.strip(mosaic, first, bottom + margin)
+        balanced = balance(rows, strip, gain)
         yield slice(top, bottom), demosaic(balanced, strip.cfa, top - first, bottom - first)
 
 
@@ -230,7 +269,7 @@ def grey_world(frames: Iterable[Frame]) -> Triple | None:
         if frame.cfa == MONO:
             return None
         settings = replace(IspSettings.of(frame), white_balance=None)
-        few = subsample(frame.mosaic, len(settings.black_dn), _GREY_WORLD_TILES)
+        few, settings = settings.subsample(frame.mosaic, _GREY_WORLD_TILES)
         planes = bin_colours(balance(few, settings), frame.cfa)
         total += planes[:, planes.max(axis=0) < _NEAR_WHITE].sum(axis=1, dtype=float)
     return as_balance(*(1 / total)) if total.min() > 0 else None
