@@ -10,8 +10,8 @@ import sied_synth as ss
 from sied_synth.cli import common
 
 _FIELDS = (
-    "camera cfa black_dn white_dn iso gain_db exposure_s f_number white_balance color_matrix "
-    "orientation"
+    "camera cfa black_dn white_dn iso gain_db exposure_s f_number temperature_c white_balance "
+    "color_matrix orientation gain_maps"
 )
 
 
@@ -72,6 +72,7 @@ def _frame(path: Path, preview: bool) -> dict[str, Any]:
     shown: dict[str, Any] = facts | {
         "cfa": cfa_name(frame.cfa),
         "black_dn": None if frame.black_dn is None else frame.black_dn.ravel().tolist(),
+        "gain_maps": len(frame.gain_maps),
         "mean_dn": tile_means(frame.mosaic, frame.period).ravel().round(3).tolist(),
         "range_dn": [int(frame.mosaic.min()), int(frame.mosaic.max())],
         "saturated_share": round(float((frame.mosaic >= frame.white_dn).mean()), 6),

@@ -16,7 +16,7 @@ import exifread
 # exifread warns of each container that it doesn't know, and LibRaw serves those.
 logging.getLogger("exifread").setLevel(logging.CRITICAL)
 
-RW2_MAGIC = b"IIU\0"
+_RW2_MAGIC = b"IIU\0"
 _RW2_JPEG_TAG = 0x2E
 _RAF_MAGIC = b"FUJIFILMCCD-RAW "
 _RAF_JPEG_POINTER = 84  # where the header gives the JPEG's offset
@@ -44,7 +44,7 @@ def _exif_blocks(file: BinaryIO) -> Iterator[BinaryIO]:
         yield from _cr3_blocks(start)
     elif start.startswith(_RAF_MAGIC):
         yield _block_at(file, struct.unpack_from(">I", start, _RAF_JPEG_POINTER)[0])
-    elif start.startswith(RW2_MAGIC):
+    elif start.startswith(_RW2_MAGIC):
         yield _block_at(file, _rw2_jpeg_offset(start))
     else:
         file.seek(0)
