@@ -14,7 +14,7 @@ from sied_synth.frames.formats.tiff_tags import Ifd, Tag
 
 _RECTANGULAR_LAYOUT = 1
 _LONGEST_CFA_PERIOD = 8  # as in sensor.toml; X-Trans has 6
-_LONGEST_BLACK_PERIOD = 64  # cameras use at most 8; a limit keeps a damaged tag from using memory
+LONGEST_BLACK_PERIOD = 64  # cameras use at most 8; a limit keeps a damaged tag from using memory
 
 
 def read_cfa(raw: Ifd) -> Cfa:
@@ -41,7 +41,7 @@ def read_black(raw: Ifd, cfa_period: int, shape: tuple[int, ...]) -> Array:
     """
     rows, columns = raw.integers(Tag.BlackLevelRepeatDim, (1, 1))
     side = math.lcm(rows, columns, cfa_period)
-    if not 0 < side <= _LONGEST_BLACK_PERIOD:
+    if not 0 < side <= LONGEST_BLACK_PERIOD:
         raise UnsupportedError(f"its black levels repeat every {columns}x{rows} pixels")
     levels = raw.numbers(Tag.BlackLevel, (0,))
     if levels.size == 1:  # some writers give one level whatever the pattern's size

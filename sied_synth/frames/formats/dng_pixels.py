@@ -198,7 +198,8 @@ def _undo_predictor(differences: Array, encoding: _Encoding) -> Array:
     sums = np.empty(differences.shape, np.uint16)
     for first in range(distance):
         sums[:, first::distance] = differences[:, first::distance].cumsum(axis=1, dtype=np.uint16)
-    return sums & (2**encoding.bits - 1)  # the differences wrap around at the bit depth
+    sums &= 2**encoding.bits - 1  # the differences wrap around at the bit depth
+    return sums
 
 
 def _undo_interleaving(stored: Array, factor: int, axis: int) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
 from sied_synth.frames.formats.dng_colour import read_colour
+from sied_synth.frames.formats.dng_opcodes import decode_gain_maps
 from sied_synth.frames.formats.dng_patterns import read_black, read_cfa
 from sied_synth.frames.formats.dng_pixels import read_pixels
 from sied_synth.frames.formats.exif import LARGEST_SHORT_ISO, camera_name, stated_setting
@@ -20,6 +21,7 @@ _UNSIGNED, _FLOATING_POINT = 1, 3  # of SampleFormat
 _LONG_ISO_TAGS = Tag.RecommendedExposureIndex, Tag.ISOSpeed, Tag.StandardOutputSensitivity
 _LARGEST_APEX = 64  # stops; a damaged value past it would overflow
 
+OUR_SOFTWARE = "sied-synth"
 CROP_DESCRIPTION = "sied-synth crop at {},{} of {}x{}"
 """How our own DNGs record a crop's place: its x and y, and the sensor's width and height."""
 _CROP_PATTERN = re.compile(CROP_DESCRIPTION.replace("{}", r"(\d+)"))
@@ -31,6 +33,10 @@ def read_dng(path: Path) -> dict[str, Any]:
         main = Ifd(tiff, tiff.pages.first.offset)
         raw = _raw_ifd(main, path)
         fields = _sensor_fields(main, raw, path) | _shot_fields(main) | _crop_fields(main)
+        height, width = fields["mosaic"].shape
+        gain_maps = decode_gain_maps(raw.data(Tag.OpcodeList2), width, height)
+    origin = fields.get("origin", (0, 0))
+    fields["gain_maps"] = tuple(gain_map.moved(*origin) for gain_map in gain_maps) or None
     return {key: value for key, value in fields.items() if value is not None}
 
 
@@ -93,13 +99,20 @@ def _shot_fields(main: Ifd) -> dict[str, Any]:
     if not iso or iso == LARGEST_SHORT_ISO:
         iso = next(filter(None, map(stated, _LONG_ISO_TAGS)), iso)
     orientation = main.integer(Tag.Orientation, 1)
-    return {
+    fields = {
         "camera": camera_name(main.text(Tag.Make), main.text(Tag.Model)),
         "orientation": orientation if 1 <= orientation <= 8 else 1,  # 0 and 9 mean "unknown"
         "iso": round(iso) if iso and stated_setting(iso) else None,
         "exposure_s": setting(Tag.ExposureTime, Tag.ShutterSpeedValue, 1 / 2),
         "f_number": setting(Tag.FNumber, Tag.ApertureValue, 2**0.5),
     }
+    # Cameras mean "unknown" by 0 s, and the air's temperature by that tag. We mean a bias frame,
+    # and the sensor's temperature.
+    if main.text(Tag.Software) == OUR_SOFTWARE:
+        fields["temperature_c"] = stated(Tag.Temperature)
+        if stated(Tag.ExposureTime) == 0:
+            fields["exposure_s"] = 0.0
+    return fields
 
 
 def _crop_fields(main: Ifd) -> dict[str, Any]:

@@ -12,4 +12,4 @@ def camera_name(make: str, model: str) -> str:
 
 def stated_setting(value: float) -> float | None:
     """An ISO, time or f-number to six digits. Cameras write 0 for one that they don't know."""
-    return float(f"{value:.6g}") if 0 < value < _LARGEST_SETTING else None
+    return float(f"{value:.6g}") if 0 < value <= _LARGEST_SETTING else None

@@ -139,7 +139,8 @@ class Ifd:
             if default is None:
                 raise ValueError(f"it has no {tag.name} tag")
             return np.array(default, float)
-        (numbers_per_value, type_letter), data = self._read(tag)
+        value_format, data = self._read(tag)
+        numbers_per_value, type_letter = value_format[0], value_format[1]
         values = np.frombuffer(data, self.tiff.byteorder + type_letter).astype(float)
         if numbers_per_value == "2":  # fractions, in which writers use 0/0 for "unknown"
             top, bottom = values[::2], values[1::2]
