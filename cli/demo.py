@@ -11,24 +11,36 @@ from sied_synth.cli.calibrate import calibrate
 from sied_synth.cli.generate import generate
 from sied_synth.cli.verify import verify_kl
 
+# The simulator's own list can't be imported here: `--help` would have to wait for NumPy.
+CAMERAS = ("plain", "canon", "nikon", "sony", "phone", "cooled-ccd")
+
+camera_option = click.option(
+    "--camera",
+    type=click.Choice(CAMERAS),
+    default="plain",
+    help="An ideal sensor, or a simulated one in the manner of such cameras.",
+)
+
 
 @click.command()
 @click.option("--photos", type=common.PATH, help="sRGB photographs.  [default: six bundled ones]")
 @click.option("--out", type=common.PATH, default=".")
+@camera_option
 @click.option("--seed", type=click.IntRange(0), default=0)
 @common.overwrite_option
-def simulate(photos: Path | None, out: Path, seed: int, overwrite: bool) -> None:
+def simulate(photos: Path | None, out: Path, camera: str, seed: int, overwrite: bool) -> None:
     """Write a simulated camera's captures and true parameters."""
-    ss.simulate(out, photos, ss.SimulatedCamera(seed=seed), overwrite=overwrite)
+    ss.simulate(out, photos, ss.SimulatedCamera.named(camera, seed=seed), overwrite=overwrite)
     click.echo(f"Simulated captures are in {out}, and the truth in {out / 'truth.json'}.", err=True)
 
 
 @click.command()
 @click.argument("directory", metavar="[DIR]", type=common.PATH, default="sied-demo")
+@camera_option
 @click.pass_context
-def demo(context: click.Context, directory: Path) -> None:
+def demo(context: click.Context, directory: Path, camera: str) -> None:
     """Simulate a camera in DIR, and make and verify its dataset."""
-    context.invoke(simulate, out=directory)
+    context.invoke(simulate, out=directory, camera=camera)
     with contextlib.chdir(directory):
         for command in (calibrate, generate, verify_kl):
             click.secho(f"\n$ sied-synth {command.name}", bold=True, err=True)

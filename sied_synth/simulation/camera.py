@@ -1,24 +1,104 @@
 """Photons to digital numbers, one physical step at a time, in plain NumPy."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO, Cfa, cfa_name, mosaic_of, parse_cfa, tile_over
 from sied_synth.frames.colour import camera_from_srgb
-from sied_synth.frames.frame import Frame, Matrix, Triple
+from sied_synth.frames.frame import MIN_SIDE, Frame, Matrix, Triple, check_size
+from sied_synth.simulation.checks import (
+    check_number,
+    check_positive,
+    check_temperature,
+    check_whole,
+)
+from sied_synth.simulation.named import NAMED_CAMERAS
+from sied_synth.simulation.plan import ShootingPlan
+from sied_synth.simulation.stages import (
+    ROOM_TEMPERATURE_C,
+    Levels,
+    PixelGrid,
+    Readout,
+    Stream,
+    Trait,
+    multiply_signal,
+)
+from sied_synth.simulation.traits import in_physical_order
 
 NAME = "Simulated camera"
 WHITE_BALANCE: Triple = (2.0, 1.0, 1.6)
 COLOR_MATRIX: Matrix = ((1.7, -0.55, -0.15), (-0.2, 1.55, -0.35), (0.0, -0.5, 1.5))
+_USUAL_PLAN = ShootingPlan()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SimulatedCamera:
-    """Noise in electrons arises before the amplifier, and noise in DN after it."""
+    """A camera whose every parameter is known, to test calibration and synthesis against.
+
+    Without traits it is an ideal sensor. Noise in electrons arises before the amplifier, and
+    noise in DN after it. `SimulatedCamera.named` gives cameras in the manner of common kinds.
+
+    Parameters
+    ----------
+    width, height : int
+        The frame's size in pixels, at least 32 each.
+    cfa : str
+        The colour filter's tile row by row, such as "RGGB", or "mono".
+    bit_depth : int
+        Bits of a value in the file, up to 16.
+    black_dn : float
+        The mean value without light. With a small one, the darks clip at 0.
+    gain_at_iso_100 : float
+        DN per electron. Gain is proportional to ISO.
+    read_e : float
+        Sigma of the read noise before the amplifier.
+    switch_iso : int or None
+        From this ISO up, conversion gain is higher. None for a sensor without such a switch.
+    switched_share : float
+        The share of `read_e` that is left from `switch_iso` up.
+    converter_dn : float
+        Sigma of the read noise after the amplifier.
+    tail_dof : float or None
+        Read noise is Student's t with these degrees of freedom (over 2), or Gaussian for None.
+    row_share, column_share, offset_share : float
+        Sigmas of the noise that a row, a column and the whole frame have in common, as shares of
+        a pixel's own sigma.
+    shading_e, dsnu_e : float
+        The size of the smooth fixed pattern, and the sigma of the pixels' own fixed offsets.
+    hot_share, hot_e : float
+        The share of hot pixels, and their mean offset. Like the fixed pattern, they don't grow
+        with time and have no shot noise. The trait `WarmPixels` has both.
+    prnu : float
+        Sigma of the pixels' sensitivity, whose mean is 1.
+    green_e_per_lux_s : float
+        Electrons in a green pixel for each lux and second, from a white surface at f/1.
+    seed : int
+        Picks the fixed pattern and the unusual pixels.
+    traits : sequence of Trait
+        Departures from the ideal sensor, from `sied_synth.simulation.traits`, in any order.
+    plan : ShootingPlan
+        The ISOs, times and temperatures at which `simulate` shoots this camera.
+
+    Raises
+    ------
+    InputError
+        If a parameter is out of its range.
+
+    Examples
+    --------
+    >>> from sied_synth.simulation.traits import CoarseAdc
+    >>> camera = ss.SimulatedCamera(width=64, height=48, traits=[CoarseAdc(bits=12)])
+    >>> camera
+    SimulatedCamera(width=64, height=48, traits=(CoarseAdc(bits=12),))
+    >>> camera.gain_dn_per_e(iso=800)
+    2.0
+    """
 
     width: int = 960
     height: int = 640
@@ -26,16 +106,12 @@ class SimulatedCamera:
     bit_depth: int = 14
     black_dn: float = 512.0
     gain_at_iso_100: float = 0.25
-    """DN per electron."""
     read_e: float = 3.6
     switch_iso: int | None = 2000
-    """From this ISO up, conversion gain is higher, and noise in electrons falls to..."""
     switched_share: float = 0.38
     converter_dn: float = 0.9
     tail_dof: float | None = 10.0
-    """Read noise is Student's t with these degrees of freedom, or Gaussian for None."""
     row_share: float = 0.14
-    """This and the next two are sigmas, as shares of the pixel noise's."""
     column_share: float = 0.03
     offset_share: float = 0.005
     shading_e: float = 0.6
@@ -44,32 +120,118 @@ class SimulatedCamera:
     hot_e: float = 60.0
     prnu: float = 0.005
     green_e_per_lux_s: float = 13_000.0
-    """From a white surface at f/1."""
     seed: int = 0
+    traits: Sequence[Trait] = ()
+    plan: ShootingPlan = _USUAL_PLAN
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "traits", in_physical_order(self.traits))
+        _check_parameters(self)
+
+    def __repr__(self) -> str:
+        changed = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
+        arguments = ", ".join(f"{name}={getattr(self, name)!r}" for name in changed)
+        return f"{type(self).__name__}({arguments})"
+
+    @classmethod
+    def named(cls, name: str, **changes: Any) -> Self:
+        """A simulated camera in the manner of a common kind. It is no measurement of one.
+
+        Parameters
+        ----------
+        name : {"plain", "canon", "nikon", "sony", "phone", "cooled-ccd"}
+            The kind of camera.
+        **changes
+            Parameters of `SimulatedCamera` to set otherwise, such as `width` or `seed`.
+
+        Returns
+        -------
+        SimulatedCamera
+
+        Raises
+        ------
+        InputError
+            If the name or a parameter is unknown, or a parameter is out of its range.
+
+        Examples
+        --------
+        >>> canon = ss.SimulatedCamera.named("canon", width=64, height=48)
+        >>> canon.levels(iso=100).stated_black_dn, canon.levels(iso=400).stated_black_dn
+        (512, 2048)
+        """
+        if not isinstance(name, str) or name not in NAMED_CAMERAS:
+            raise InputError(f"camera is {name!r}. Expected one of {', '.join(NAMED_CAMERAS)}.")
+        if unknown := changes.keys() - {each.name for each in fields(cls)}:
+            raise InputError(f"SimulatedCamera has no parameter {min(unknown)!r}. See its help.")
+        return cls(**NAMED_CAMERAS[name] | changes)
 
     @cached_property
     def pattern(self) -> Cfa:
         return parse_cfa(self.cfa)
 
+    @cached_property
+    def grid(self) -> PixelGrid:
+        return PixelGrid(self.height, self.width, self.pattern, self.seed)
+
     @property
     def white_dn(self) -> int:
+        """The highest value of the bit depth. `levels` gives the white of each ISO."""
         return (1 << self.bit_depth) - 1
 
-    def gain_dn_per_e(self, iso: int) -> float:
+    @property
+    def adc_step_dn(self) -> int:
+        """How far apart values lie as they leave the ADC."""
+        return max((trait.adc_step_dn(self.bit_depth) for trait in self.traits), default=1)
+
+    def levels(self, iso: int) -> Levels:
+        """Black and white at this ISO: as the file states them, and as they really are."""
+        levels = Levels(round(self.black_dn), self.white_dn, self.black_dn, self.white_dn)
+        for trait in self.traits:
+            levels = trait.levels(levels, iso)
+        if not levels.black_dn < levels.saturation_dn <= levels.stated_white_dn <= self.white_dn:
+            raise InputError(
+                f"At ISO {iso} the traits give {levels}. Expected black under saturation, and "
+                f"white no higher than {self.white_dn}, which is all that bit_depth allows."
+            )
+        return levels
+
+    def analog_iso(self, iso: int) -> float:
+        """The ISO that the amplifier is set to when the user asks for `iso`."""
+        analog_iso: float = iso
+        for trait in self.traits:
+            analog_iso = trait.analog_iso(analog_iso)
+        return analog_iso
+
+    def digital_gain(self, iso: int) -> float:
+        """The part of the gain that is a multiplication after the ADC."""
+        return iso / self.analog_iso(iso)
+
+    def gain_dn_per_e(self, iso: float) -> float:
+        """Analog and digital together: in the shadows, for a green pixel in the centre."""
         return self.gain_at_iso_100 * iso / 100
 
     def pixel_sigma_dn(self, iso: int) -> float:
-        switched = self.switch_iso is not None and iso >= self.switch_iso
-        read_e = self.read_e * (self.switched_share if switched else 1)
-        return float(np.hypot(read_e * self.gain_dn_per_e(iso), self.converter_dn))
+        """An ordinary pixel's own read noise, with digital gain and without any rounding."""
+        return self.digital_gain(iso) * self._analog_sigma_dn(iso)
 
     def row_sigma_dn(self, iso: int) -> float:
         return self.row_share * self.pixel_sigma_dn(iso)
 
     def read_sigma_dn(self, iso: int) -> float:
-        """A dark pixel's temporal noise, with the rounding's 1/12, which holds above 0.5 DN."""
+        """An ordinary dark pixel's temporal noise, before any filter or clipping.
+
+        It includes the ADC's rounding as step squared over 12, which holds where the noise is
+        over half a step.
+        """
         pixel = self.pixel_sigma_dn(iso) ** 2 * (1 + self.column_share**2)
-        return float(np.sqrt(pixel + self.row_sigma_dn(iso) ** 2 + 1 / 12))
+        rounding = (self.adc_step_dn * self.digital_gain(iso)) ** 2 / 12
+        return float(np.sqrt(pixel + self.row_sigma_dn(iso) ** 2 + rounding))
+
+    def _analog_sigma_dn(self, iso: int) -> float:
+        analog_iso = self.analog_iso(iso)
+        switched = self.switch_iso is not None and analog_iso >= self.switch_iso
+        read_e = self.read_e * (self.switched_share if switched else 1)
+        return float(np.hypot(read_e * self.gain_dn_per_e(analog_iso), self.converter_dn))
 
     @cached_property
     def shading_map_e(self) -> Array:
@@ -80,7 +242,7 @@ class SimulatedCamera:
 
     @cached_property
     def hot_map_e(self) -> Array:
-        rng = np.random.default_rng([self.seed, 1])
+        rng = self.grid.rng(Stream.HOT_PIXELS)
         hot = np.zeros(self.height * self.width, np.float32)
         where = rng.choice(hot.size, round(self.hot_share * hot.size), replace=False)
         hot[where] = self.hot_e * (0.5 + rng.exponential(0.5, len(where)))
@@ -89,23 +251,48 @@ class SimulatedCamera:
     @cached_property
     def _fixed_e(self) -> Array:
         return np.asarray(
-            self.shading_map_e + self.hot_map_e + self.dsnu_e * self._pixel_normals(2)
+            self.shading_map_e
+            + self.hot_map_e
+            + self.dsnu_e * self._pixel_normals(Stream.DARK_OFFSETS)
         )
 
     @cached_property
     def response(self) -> Array:
         """Each pixel's sensitivity, about 1."""
-        return 1 + self.prnu * self._pixel_normals(3)
+        return 1 + self.prnu * self._pixel_normals(Stream.SENSITIVITY)
 
-    def _pixel_normals(self, stream: int) -> Array:
-        rng = np.random.default_rng([self.seed, stream])
-        return rng.standard_normal((self.height, self.width), np.float32)
+    def _pixel_normals(self, stream: Stream) -> Array:
+        return self.grid.rng(stream).standard_normal(self.grid.shape, np.float32)
 
     def dark_level_dn(self, iso: int) -> Array:
-        """(H, W): what endless darks would average to, before rounding."""
+        """(H, W): what endless darks would average to, before rounding.
+
+        Digital gain is included. Dark current and the other digital steps are not.
+        """
+        level_dn, digital_gain = self._analog_offset_dn(iso), self.digital_gain(iso)
+        if digital_gain == 1:
+            return level_dn
+        black_dn = self.levels(iso).stated_black_dn
+        return np.asarray(black_dn + digital_gain * (level_dn - black_dn))
+
+    def _analog_offset_dn(self, iso: int) -> Array:
         period = len(self.pattern)
-        tile = self.black_dn + 0.1 * np.sin(np.arange(period**2)).reshape(period, period)
-        return tile_over(tile, self._fixed_e.shape) + self.gain_dn_per_e(iso) * self._fixed_e
+        by_position_dn = 0.1 * np.sin(np.arange(period**2)).reshape(period, period)
+        black_dn = tile_over(self.levels(iso).black_dn + by_position_dn, self.grid.shape)
+        return black_dn + self.gain_dn_per_e(self.analog_iso(iso)) * self._fixed_e
+
+    def dark_current_e_per_s(self, temperature_c: float | None = None) -> Array | float:
+        """(H, W) from all the traits together, or 0 for a camera without dark current."""
+        if temperature_c is None:
+            temperature_c = ROOM_TEMPERATURE_C
+        return sum(trait.dark_current_e_per_s(self.grid, temperature_c) for trait in self.traits)
+
+    def amplify(self, electrons: Array, iso: int) -> Array:
+        """The signal in DN that the amplifier makes of these electrons, before digital gain."""
+        signal_dn = self.gain_dn_per_e(self.analog_iso(iso)) * electrons
+        for trait in self.traits:
+            signal_dn = trait.bend(signal_dn, self.levels(iso))
+        return signal_dn
 
     def electrons(self, reflectance: Array, lux: float, seconds: float, f_number: float) -> Array:
         """(H, W) mean electrons from a scene of (H, W, 3) linear sRGB reflectances."""
@@ -120,44 +307,211 @@ class SimulatedCamera:
         rng: np.random.Generator,
         exposure_s: float = 1.0,
         f_number: float = 2.0,
+        temperature_c: float | None = None,
     ) -> Frame:
-        shape, sigma = (self.height, self.width), self.pixel_sigma_dn(iso)
-        level = self.dark_level_dn(iso)
-        if np.any(electrons):
-            level += self.gain_dn_per_e(iso) * rng.poisson(electrons * self.response)
-        if self.tail_dof is None:
-            level += sigma * rng.standard_normal(shape, np.float32)
-        else:
-            level += sigma * np.sqrt(1 - 2 / self.tail_dof) * rng.standard_t(self.tail_dof, shape)
-        level += rng.normal(0, self.row_sigma_dn(iso), (self.height, 1))
-        level += rng.normal(0, self.column_share * sigma, self.width)
-        level += rng.normal(0, self.offset_share * sigma)
+        """Take one simulated frame.
+
+        Parameters
+        ----------
+        electrons : float or (H, W) array
+            The mean electrons that the light frees in each pixel over the whole exposure, behind
+            a lens without shading. 0 gives a dark frame.
+        iso : int
+            Sets the gain.
+        rng : numpy.random.Generator
+            The source of this frame's noise.
+        exposure_s : float
+            Dark current grows with it. The light doesn't: `electrons` is already its total.
+        f_number : float
+            Is only recorded in the frame.
+        temperature_c : float, optional
+            The sensor's temperature. Without it the sensor is at 20 C, and the frame states none.
+
+        Returns
+        -------
+        Frame
+            The (H, W) uint16 mosaic, with the levels and settings that its file would state.
+
+        Raises
+        ------
+        InputError
+            If the light is negative, not finite or of another shape, or a setting is out of range.
+
+        Examples
+        --------
+        At 1 DN per electron, 100 electrons lie 100 DN above the black of 512:
+
+        >>> camera = ss.SimulatedCamera(width=128, height=96)
+        >>> flat = camera.capture(100.0, iso=400, rng=np.random.default_rng(0))
+        >>> flat.mosaic.shape, round(flat.mosaic.mean())
+        ((96, 128), 612)
+        """
+        check_whole("iso", iso, low=1)
+        check_number("exposure_s", exposure_s)
+        check_positive("f_number", f_number)
+        check_temperature("temperature_c", temperature_c)
+        if not isinstance(rng, np.random.Generator):
+            raise InputError(f"rng is {rng!r}. Expected one like np.random.default_rng(0).")
+        levels = self.levels(iso)
+
+        analog_dn = self._analog_offset_dn(iso)
+        collected_e = self._collect(self._as_light(electrons), exposure_s, temperature_c, rng)
+        if collected_e is not None:
+            analog_dn += self.amplify(collected_e, iso)
+        self._add_read_noise(analog_dn, iso, rng)
+        values_dn = self._convert(analog_dn, levels)
+        if self.traits:
+            values_dn = self._process(values_dn, iso, Readout(self.grid, levels, exposure_s))
+
         colour = self.pattern != MONO
         return Frame(
-            mosaic=np.rint(level).clip(0, self.white_dn).astype(np.uint16),
+            mosaic=values_dn.astype(np.uint16),
             cfa=self.pattern,
-            white_dn=self.white_dn,
-            black_dn=np.full((len(self.pattern),) * 2, float(round(self.black_dn))),
+            white_dn=levels.stated_white_dn,
+            black_dn=np.full((len(self.pattern),) * 2, float(levels.stated_black_dn)),
             iso=iso,
             exposure_s=exposure_s,
             f_number=f_number,
+            temperature_c=temperature_c,
             white_balance=WHITE_BALANCE if colour else None,
             color_matrix=COLOR_MATRIX if colour else None,
             camera=NAME,
         )
 
+    def _as_light(self, electrons: Array | float) -> Array:
+        """The light as an array that broadcasts over the sensor."""
+        try:
+            # A plain number takes the sensitivity map's precision, as it does in a product.
+            is_plain_number = type(electrons) in (int, float)
+            light_e = np.asarray(electrons, np.float32 if is_plain_number else None)
+            np.broadcast_to(light_e, self.grid.shape)
+            if light_e.dtype.kind not in "biuf":
+                raise ValueError(f"it holds {light_e.dtype}")
+        except ValueError as error:
+            raise InputError(
+                f"electrons must be a number, or an array of numbers of shape {self.grid.shape}."
+            ) from error
+        return light_e
+
+    def _collect(
+        self,
+        light_e: Array,
+        exposure_s: float,
+        temperature_c: float | None,
+        rng: np.random.Generator,
+    ) -> Array | None:
+        """(H, W) electrons from light and dark current, with shot noise. None if none can arise."""
+        dark_e = exposure_s * self.dark_current_e_per_s(temperature_c)
+        has_dark_current = np.any(dark_e)
+        if not (has_dark_current or np.any(light_e)):
+            return None
+        for trait in self.traits:
+            light_e = trait.transmit(light_e, self.grid)
+        mean_e = light_e * self.response
+        try:
+            if has_dark_current:
+                if light_e.min() < 0:  # the sum would hide it from the sampler's own check
+                    raise ValueError("negative light")
+                mean_e = mean_e + dark_e
+            return np.asarray(rng.poisson(mean_e))
+        except ValueError as error:
+            raise InputError(
+                f"electrons runs from {light_e.min():g} to {light_e.max():g}. Expected finite "
+                "numbers from 0 up, and under 1e18 with the dark current."
+            ) from error
+
+    def _add_read_noise(self, analog_dn: Array, iso: int, rng: np.random.Generator) -> None:
+        """Add, in place, the noise of each pixel, each row, each column and the whole frame."""
+        sigma_dn = self._analog_sigma_dn(iso)
+        pixel_sigma_dn: Array | float = sigma_dn
+        for trait in self.traits:
+            pixel_sigma_dn = pixel_sigma_dn * trait.read_noise_factor(self.grid)
+        if self.tail_dof is None:
+            analog_dn += pixel_sigma_dn * rng.standard_normal(self.grid.shape, np.float32)
+        else:
+            to_unit_variance = np.sqrt(1 - 2 / self.tail_dof)
+            scale_dn = pixel_sigma_dn * to_unit_variance
+            analog_dn += scale_dn * rng.standard_t(self.tail_dof, self.grid.shape)
+        analog_dn += rng.normal(0, self.row_share * sigma_dn, (self.height, 1))
+        analog_dn += rng.normal(0, self.column_share * sigma_dn, self.width)
+        analog_dn += rng.normal(0, self.offset_share * sigma_dn)
+
+    def _convert(self, analog_dn: Array, levels: Levels) -> Array:
+        """The ADC: round to the nearest of its values, from 0 to saturation."""
+        step_dn = self.adc_step_dn
+        if step_dn == 1:
+            return np.asarray(np.rint(analog_dn).clip(0, levels.saturation_dn))
+        codes = np.rint(analog_dn / step_dn).clip(0, levels.saturation_dn // step_dn)
+        return np.asarray(step_dn * codes)
+
+    def _process(self, values_dn: Array, iso: int, readout: Readout) -> Array:
+        """The digital steps, each with its own rounding, and then the limits of the file."""
+        if self.digital_gain(iso) != 1:
+            values_dn = multiply_signal(values_dn, self.digital_gain(iso), readout.levels)
+        for trait in self.traits:
+            values_dn = trait.process(values_dn, readout)
+        return np.asarray(values_dn.clip(0, readout.levels.stated_white_dn))
+
     def truth(self, isos: tuple[int, ...]) -> dict[str, Any]:
-        """The parameters, and for each ISO what a perfect calibration would report."""
-        return asdict(self) | {
+        """The parameters and traits, and for each ISO what a perfect calibration would report."""
+        truth = asdict(self) | {
             "cfa": cfa_name(self.pattern),
-            "isos": [
-                {
-                    "iso": iso,
-                    "gain_dn_per_e": self.gain_dn_per_e(iso),
-                    "black_dn": float(self.dark_level_dn(iso).mean()),
-                    "read_sigma_dn": self.read_sigma_dn(iso),
-                    "row_sigma_dn": self.row_sigma_dn(iso),
-                }
-                for iso in isos
-            ],
+            "isos": [self._truth_at(iso) for iso in isos],
+            "traits": {type(trait).__name__: asdict(trait) for trait in self.traits},
         }
+        if not self.traits:
+            del truth["traits"]
+        if self.plan == _USUAL_PLAN:
+            del truth["plan"]
+        return truth
+
+    def _truth_at(self, iso: int) -> dict[str, float]:
+        truth = {
+            "iso": iso,
+            "gain_dn_per_e": self.gain_dn_per_e(iso),
+            "black_dn": float(self.dark_level_dn(iso).mean()),
+            "read_sigma_dn": self.read_sigma_dn(iso),
+            "row_sigma_dn": self.row_sigma_dn(iso),
+        }
+        if self.traits:
+            levels = self.levels(iso)
+            truth |= {
+                "digital_gain": self.digital_gain(iso),
+                "stated_black_dn": levels.stated_black_dn,
+                "stated_white_dn": levels.stated_white_dn,
+                "saturation_dn": levels.saturation_dn,
+            }
+        return truth
+
+
+def _check_parameters(camera: SimulatedCamera) -> None:
+    for name in ("width", "height"):
+        check_whole(name, getattr(camera, name), low=MIN_SIDE)
+    check_size(camera.width, camera.height, "The simulated camera")
+    try:
+        parse_cfa(camera.cfa if isinstance(camera.cfa, str) else "")
+    except ValueError as error:
+        raise InputError(f"cfa is {camera.cfa!r}: {error}.") from error
+    check_whole("bit_depth", camera.bit_depth, 1, 16)  # a mosaic is uint16
+    check_number("black_dn", camera.black_dn, high=camera.white_dn - 1)
+    for name in ("gain_at_iso_100", "green_e_per_lux_s"):
+        check_positive(name, getattr(camera, name))
+    for name in ("read_e", "converter_dn", "shading_e", "dsnu_e", "hot_e"):
+        check_number(name, getattr(camera, name))
+    for name in ("switched_share", "row_share", "column_share", "offset_share"):
+        check_number(name, getattr(camera, name))
+    check_number("hot_share", camera.hot_share, high=1)
+    check_number("prnu", camera.prnu, high=0.15)  # more would give some pixel a negative response
+    if camera.switch_iso is not None:
+        check_whole("switch_iso", camera.switch_iso, low=1)
+    if camera.tail_dof is not None:
+        check_positive("tail_dof", camera.tail_dof)
+        if camera.tail_dof <= 2:
+            raise InputError(
+                f"tail_dof is {camera.tail_dof}. Expected over 2, or the variance is infinite."
+            )
+    check_whole("seed", camera.seed)
+    if not isinstance(camera.plan, ShootingPlan):
+        raise InputError(f"plan is {camera.plan!r}. Expected a ShootingPlan.")
+    for trait in camera.traits:
+        trait.check_fits(camera.grid, camera.bit_depth)

@@ -1,7 +1,9 @@
 """A folder of simulated captures, shot as the capture guide asks."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from itertools import product
@@ -20,11 +22,13 @@ from sied_synth.frames.frame import Frame
 from sied_synth.frames.pictures import PICTURE_SUFFIXES, read_picture
 from sied_synth.progress import track
 from sied_synth.simulation.camera import SimulatedCamera
+from sied_synth.simulation.checks import check_whole
+from sied_synth.simulation.plan import ShootingPlan
+from sied_synth.simulation.stages import Stream
 from sied_synth.storage.files import PathArgument, digest_of, fingerprint, inside, write_text
 
 Shot = Callable[[np.random.Generator], Frame]
 
-ISOS = (100, 400, 1600, 2000, 6400, 25600)
 TRUTH = "truth.json"
 _BUNDLED = (
     "astronaut.png",
@@ -36,7 +40,6 @@ _BUNDLED = (
 )
 _STANDARD_LUX = (0.0005, 0.005, 0.05)
 _METERED = 0.11  # a reference's mean over the full range
-_FLAT_LEVELS = (0.03, 0.12, 0.3, 0.55)
 
 
 def bundled_photos() -> list[Path]:
@@ -47,27 +50,74 @@ def bundled_photos() -> list[Path]:
 def simulate(
     out: PathArgument,
     photos: PathArgument | None = None,
-    camera: SimulatedCamera | None = None,
-    isos: tuple[int, ...] = ISOS,
+    camera: SimulatedCamera | str | None = None,
+    isos: tuple[int, ...] | None = None,
     darks: int = 8,
     overwrite: bool = False,
 ) -> None:
-    """Write `darkframes/ flats/ scenes/ standards/`, and the true parameters as `truth.json`."""
-    out, camera = Path(out), camera or SimulatedCamera()
+    """Write a folder of simulated captures, shot as a careful user of the camera would.
+
+    Running it again writes only the files that are missing.
+
+    Parameters
+    ----------
+    out : path
+        Gets `darkframes/`, `flats/`, `scenes/` and `standards/`, and the camera's true parameters
+        and traits as `truth.json`.
+    photos : path, optional
+        A folder of sRGB photographs to use as scenes. By default, six bundled ones.
+    camera : SimulatedCamera or str, optional
+        A camera, or a name that `SimulatedCamera.named` takes: "plain" (the default), "canon",
+        "nikon", "sony", "phone" or "cooled-ccd".
+    isos : tuple of int, optional
+        The ISOs of the darks, lowest first. By default, those of the camera's `plan`.
+    darks : int
+        Dark frames for each ISO, and for each time and temperature of the camera's `plan`.
+    overwrite : bool
+        Replace another simulation in `out`. No other files are ever deleted.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, `photos` holds no photographs, or `out` holds other
+        captures.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> phone = ss.SimulatedCamera.named("phone", width=64, height=48)
+    >>> ss.simulate("phone", camera=phone, isos=(100,), darks=2)
+    >>> sorted(path.name for path in Path("phone").iterdir())
+    ['darkframes', 'flats', 'scenes', 'standards', 'truth.json']
+    """
+    if not isinstance(camera, SimulatedCamera):
+        camera = SimulatedCamera.named("plain" if camera is None else camera)
+    plan = camera.plan if isos is None else replace(camera.plan, isos=isos)
+    check_whole("darks", darks)
+    if not isinstance(out, str | os.PathLike) or Path(out).is_file():
+        raise InputError(f"out is {out!r}. Expected the path of a folder.")
+    if not isinstance(photos, str | os.PathLike | None):
+        raise InputError(f"photos is {photos!r}. Expected the path of a folder.")
+    out = Path(out)
     pictures = bundled_photos() if photos is None else find_files(Path(photos), PICTURE_SUFFIXES)
     if not pictures:
         raise InputError(f"{photos} holds no photographs. Expected JPEG, PNG, TIFF or WebP files.")
     if len({path.stem.casefold() for path in pictures}) < len(pictures):
         raise InputError(f"Two photographs in {photos} have the same name. Rename one.")
-    truth = camera.truth(isos)
+    truth = camera.truth(plan.isos)
     recipe = digest_of(truth, darks, [(path.stem, fingerprint(path)) for path in pictures])
-    shots = list(_shot_list(camera, pictures, isos, darks))
+    shots = list(_shot_list(camera, pictures, plan, darks))
     _make_room(out, recipe, overwrite)
     names = [name for name, _ in shots]
     write_text(out / TRUTH, json.dumps(truth | {"recipe": recipe, "files": names}, indent=2) + "\n")
     for index, (name, shoot) in enumerate(track(shots, "Simulating")):
         if not (out / name).exists():
-            write_dng(shoot(np.random.default_rng([camera.seed, 4, index])), out / name)
+            rng = np.random.default_rng([camera.seed, int(Stream.WORKSPACE), index])
+            write_dng(shoot(rng), out / name)
 
 
 def _make_room(out: Path, recipe: str, overwrite: bool) -> None:
@@ -92,17 +142,25 @@ def _make_room(out: Path, recipe: str, overwrite: bool) -> None:
 
 
 def _shot_list(
-    camera: SimulatedCamera, pictures: list[Path], isos: tuple[int, ...], darks: int
+    camera: SimulatedCamera, pictures: list[Path], plan: ShootingPlan, darks: int
 ) -> Iterator[tuple[str, Shot]]:
-    def shot(light: Callable[[], Array | float], iso: int, seconds: float = 1.0) -> Shot:
-        return lambda rng: camera.capture(light(), iso, rng, seconds)
+    isos = plan.isos
+
+    def shot(
+        light: Callable[[], Array | float],
+        iso: int,
+        seconds: float = 1.0,
+        temperature_c: float | None = plan.temperatures_c[0],
+    ) -> Shot:
+        return lambda rng: camera.capture(light(), iso, rng, seconds, temperature_c=temperature_c)
 
     def flat(level: float, iso: int) -> Array:
         y, x = np.linspace(-1, 1, camera.height)[:, None], np.linspace(-1, 1, camera.width)
         return np.asarray(level * full_e(iso) * (1 - 0.15 * (x**2 + y**2)), np.float32)
 
     def full_e(iso: int) -> float:
-        return (camera.white_dn - camera.black_dn) / camera.gain_dn_per_e(iso)
+        levels = camera.levels(iso)
+        return (levels.saturation_dn - levels.black_dn) / camera.gain_dn_per_e(iso)
 
     def chart(lux: float) -> Array:
         return camera.electrons(chart_reflectance(camera.width, camera.height), lux, 1.0, 2.0)
@@ -114,10 +172,17 @@ def _shot_list(
             _METERED * full_e(isos[0]) * seconds / 0.1 / max(light.mean(), 1e-9)
         )
 
-    for iso, index in product(isos, range(darks)):
-        yield f"darkframes/ISO{iso}/dark_{index}.dng", shot(float, iso)
-    for iso, level, twin in product(sorted({isos[0], isos[len(isos) // 2]}), _FLAT_LEVELS, "ab"):
-        yield f"flats/ISO{iso}/{level:.2f}_{twin}.dng", shot(partial(flat, level, iso), iso, level)
+    dark_settings = list(product(plan.dark_times_s, plan.temperatures_c))
+    for iso, (seconds, temperature_c), index in product(isos, dark_settings, range(darks)):
+        label = f"{seconds:g}s_" if len(dark_settings) > 1 else ""
+        if temperature_c is not None:
+            label += f"{temperature_c:g}C_"
+        name = f"darkframes/ISO{iso}/dark_{label}{index}.dng"
+        yield name, shot(float, iso, seconds, temperature_c)
+    flat_isos = sorted({isos[0], isos[len(isos) // 2]})
+    for iso, level, twin in product(flat_isos, plan.flat_levels, "ab"):
+        name = f"flats/ISO{iso}/{np.format_float_positional(level, min_digits=2)}_{twin}.dng"
+        yield name, shot(partial(flat, level, iso), iso, level)
     for lux in _STANDARD_LUX:
         yield f"standards/{lux}/chart.dng", shot(partial(chart, lux), isos[len(isos) * 2 // 3])
     for path, (role, seconds) in product(pictures, (("long", 0.1), ("short", 0.002))):
