@@ -20,6 +20,7 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import cfa_name
 from sied_synth.frames.discover import need_frames
 from sied_synth.frames.frame import MIN_SIDE, Frame
+from sied_synth.frames.gain_settings import check_gain_settings
 from sied_synth.frames.read import frame_fingerprint, read_frame
 from sied_synth.frames.scenes import find_scenes
 from sied_synth.progress import track
@@ -80,6 +81,8 @@ def calibrate(
     paths = {"darkframes": need_frames(darkframes, "dark frames")}
     if flats is not None:
         paths["flats"] = need_frames(flats, "flats")
+
+    check_gain_settings(path for found in paths.values() for path in found)
 
     def digest(kind: str) -> str:
         if kind == "scenes" and scenes is not None:

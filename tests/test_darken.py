@@ -25,7 +25,7 @@ def statistics(shoot, pairs=3):
     frames = np.array([shoot(index).mosaic for index in range(2 * pairs)], np.float32)
     noise = (frames[::2] - frames[1::2]) / np.sqrt(2)
     rows = noise.mean(axis=2).var() - noise.var() / noise.shape[2]
-    return frames.mean(dtype=float), noise.var(dtype=float), np.sqrt(rows)
+    return frames.mean(dtype=float), noise.var(dtype=float), np.sqrt(max(rows, 0))
 
 
 def both(camera, profile, light_e, source_e, source_iso, iso, **options):

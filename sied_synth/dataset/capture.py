@@ -61,7 +61,7 @@ class Capture:
 
     @property
     def isp(self) -> IspSettings:
-        whole, sensor = IspSettings.of(self.tags), self.sensor
+        whole, sensor = replace(IspSettings.of(self.tags), window=self.window), self.sensor
         x, y = self.window.x - self.tags.origin[0], self.window.y - self.tags.origin[1]
         here = replace(
             whole, cfa=shift_cfa(whole.cfa, x, y), black_dn=shift_tile(whole.black_dn, x, y)

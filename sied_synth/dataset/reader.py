@@ -145,6 +145,7 @@ class Dataset:
             iso=iso,
             white_balance=entry.white_balance,
             color_matrix=stored.color_matrix or camera.color_matrix,
+            gain_maps=stored.gain_maps,
             origin=(x, y),
             cropped_from=(camera.width, camera.height),
             name=str(self.folder / name),

@@ -10,6 +10,7 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.dataset.documents import DatasetDocument, Flip, ManifestEntry
 from sied_synth.frames.frame import Frame, Matrix
+from sied_synth.frames.gain_map import GainMap
 from sied_synth.frames.pictures import encode_png
 from sied_synth.synthesis.bands import Band
 
@@ -34,6 +35,7 @@ class StoredMosaic(NamedTuple):
     """The file's own, if it has one."""
     added_variance_dn2: float = 0.0
     """What rescaling has added to the noise."""
+    gain_maps: tuple[GainMap, ...] = ()
 
 
 @dataclass(frozen=True)

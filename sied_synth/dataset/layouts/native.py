@@ -28,7 +28,7 @@ class NativeLayout(Layout):
 
     def read_mosaic(self, path: Path, black_dn: Array, flip: Flip) -> StoredMosaic:
         frame = read_frame(path)
-        return StoredMosaic(frame.mosaic, frame.color_matrix)
+        return StoredMosaic(frame.mosaic, frame.color_matrix, gain_maps=frame.gain_maps)
 
     def map_mosaic(self, path: Path) -> Array:
         return tifffile.memmap(path, mode="r")
