@@ -1,112 +1,146 @@
-"""Undoing the converter's rounding, in distribution.
+"""A whole sensor's darks, from their recorded statistics to the analog ones behind them."""
 
-A signal of 0.1 DN added to an integer dark is lost in rounding, and plain dither adds variance.
-So the bank holds, for each pixel, a draw of the value that it had before it was rounded.
-"""
-
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import log_ndtr, ndtri_exp
 
-from sied_synth.compiled import Array, kernel
-from sied_synth.sensor.rounding import ROUNDING_VARIANCE, harmonics, rounding_effect
+from sied_synth.calibration.adc import LEAST_SIGMA_STEPS, AdcResponse
+from sied_synth.compiled import Array
+from sied_synth.frames.window import subsample
+from sied_synth.sensor.readout import Cells, Readout
+from sied_synth.sensor.rounding import ROUNDING_VARIANCE, harmonics
 
-_LEVELS, _DRAWS = 256, 128
-_LEAST_SIGMA_DN = 0.12
-
-
-@dataclass(frozen=True)
-class Converter:
-    sigma_dn: float
-    """All temporal noise of a dark pixel before rounding."""
-
-    @property
-    def shows_rounding(self) -> bool:
-        """Whether the noise is too weak to dither the levels."""
-        return harmonics(self.sigma_dn) > 0
-
-    def level_behind(self, recorded_dn: Array) -> Array:
-        """The level whose rounded values have this mean."""
-        if not self.shows_rounding:
-            return recorded_dn
-        levels = np.linspace(0, 1, 257)
-        means = levels + rounding_effect(levels, self.sigma_dn)[0]
-        whole = np.floor(recorded_dn)
-        return np.asarray(whole + np.interp(recorded_dn - whole, means, levels), recorded_dn.dtype)
-
-    def recorded_variance(self, recorded_dn: Array) -> float:
-        added = rounding_effect(self.level_behind(recorded_dn), self.sigma_dn)[1]
-        return self.sigma_dn**2 + float(added.mean())
-
-    def slope(self, recorded_dn: Array) -> float:
-        """How much of a small offset shows in the rounded values."""
-        level, step = self.level_behind(recorded_dn), 0.01
-        above, below = (rounding_effect(level + s, self.sigma_dn)[0] for s in (step, -step))
-        return 1 + float(np.mean(above - below)) / (2 * step)
+_SAMPLE_PIXELS = 20_000
+_TAIL_WEIGHTS = (0.0, 0.1, 0.2, 0.3)  # from Gaussian to Student's t with 3.3 degrees of freedom
+_TELLING_SHARE = 0.02  # with fewer pixels clipped, the tails' shape hardly matters
+_SHARE_ERROR = 0.0005  # of a measured share of clipped pixels
+_EXTREME_SHARE = 0.0005  # of the pixels, at either end, are too few to size the tables by
 
 
-def fit_converter(recorded_dn: Array, variance: float) -> Converter:
-    """From a sample of the pixels' mean dark values, and their temporal variance."""
-    plain = np.sqrt(max(variance - ROUNDING_VARIANCE, _LEAST_SIGMA_DN**2))
-    if not harmonics(plain):
-        return Converter(float(plain))
+class AnalogModel:
+    """All arrays are (H, W), and start in the CFA phase of the readout."""
 
-    def excess(sigma: float) -> float:
-        return Converter(sigma).recorded_variance(recorded_dn) - variance
+    def __init__(
+        self,
+        readout: Readout | None,
+        white_dn: int,
+        period: int,
+        mean_dn: Array,
+        variance_dn2: float,
+        tail_weight: float = 0.0,
+    ) -> None:
+        """`mean_dn` is each pixel's recorded mean, and `variance_dn2` a pixel's temporal variance."""
+        self.period, self.tail_weight = period, tail_weight
+        self.step_dn = readout.summary.step_dn if readout else 1.0
+        self._rounding = readout.summary.rounding_variance_dn2 if readout else ROUNDING_VARIANCE
+        plain = Cells.whole_numbers(white_dn)
+        self.cells = {
+            (y, x): readout.cells(y, x) if readout else plain for y, x in np.ndindex(period, period)
+        }
+        self.sigma_dn = self._plain_sigma(variance_dn2)
+        """All temporal noise of an ordinary pixel, before rounding."""
+        clips = readout and readout.summary.clipped_share
+        self.shows_readout = bool(clips or harmonics(self.sigma_dn / self.step_dn))
+        """Whether the readout does more to a dark than add a little variance."""
+        self._responses: dict[tuple[int, int], AdcResponse] = {}
+        if self.shows_readout:
+            sample = subsample(mean_dn, period, _SAMPLE_PIXELS // period**2)
+            self._tabulate(sample, math.sqrt(variance_dn2))
+            self.sigma_dn = self._solve_sigma(sample, variance_dn2)
 
-    if excess(_LEAST_SIGMA_DN) >= 0:
-        return Converter(_LEAST_SIGMA_DN)
-    return Converter(brentq(excess, _LEAST_SIGMA_DN, 1.0, xtol=1e-6))
+    def level(self, mean_dn: Array, sigma_dn: Array | float) -> Array:
+        return self._each(AdcResponse.level, mean_dn, sigma_dn) if self.shows_readout else mean_dn
+
+    def recorded_variance(self, mean_dn: Array) -> Array | float:
+        """What each pixel would show if all had the same analog noise."""
+        if not self.shows_readout:
+            return self.sigma_dn**2 + self._rounding
+        return np.maximum(self._each(AdcResponse.variance, mean_dn, self.sigma_dn), 1e-6)
+
+    def sigma(self, mean_dn: Array, variance_dn2: Array) -> Array:
+        if self.shows_readout:
+            return self._each(AdcResponse.sigma, mean_dn, variance_dn2)
+        least = (LEAST_SIGMA_STEPS * self.step_dn) ** 2
+        return np.asarray(np.sqrt(np.maximum(variance_dn2 - np.float32(self._rounding), least)))
+
+    def mean_slope(self, mean_dn: Array, sigma_dn: Array | float) -> float:
+        """How much of a small offset shows in the recorded values."""
+        return (
+            self._sample_mean(AdcResponse.slope, mean_dn, sigma_dn) if self.shows_readout else 1.0
+        )
+
+    def floor_share(self, mean_dn: Array, sigma_dn: Array | float) -> float:
+        return self._sample_mean(AdcResponse.floor_share, mean_dn, sigma_dn)
+
+    def _plain_sigma(self, variance_dn2: float) -> float:
+        return max(
+            math.sqrt(max(variance_dn2 - self._rounding, 0)), LEAST_SIGMA_STEPS * self.step_dn
+        )
+
+    def _tabulate(self, sample: Array, recorded_sigma_dn: float) -> None:
+        low, high = np.quantile(sample, [_EXTREME_SHARE, 1 - _EXTREME_SHARE])
+        # Far above the usual level lie only hot pixels, whose own noise dithers them.
+        high = min(high, float(np.median(sample)) + 8 * max(recorded_sigma_dn, self.step_dn))
+        shared: dict[bytes, AdcResponse] = {}
+        for position, cells in self.cells.items():
+            if (key := cells.edges.tobytes()) not in shared:
+                mean_range = max(low - self.step_dn, cells.values[0]), high + self.step_dn
+                shared[key] = AdcResponse(
+                    cells, self.step_dn, mean_range, recorded_sigma_dn, self.tail_weight
+                )
+            self._responses[position] = shared[key]
+
+    def _solve_sigma(self, sample: Array, variance_dn2: float) -> float:
+        def excess(sigma: float) -> float:
+            return float(self._each(AdcResponse.variance, sample, sigma).mean()) - variance_dn2
+
+        least, most = self._responses[0, 0].sigma_range
+        if excess(least) >= 0 or excess(most) <= 0:
+            return least if excess(least) >= 0 else most
+        return float(brentq(excess, least, most, xtol=1e-5 * least))
+
+    def _sample_mean(
+        self, function: Callable[..., Array], mean_dn: Array, sigma_dn: Array | float
+    ) -> float:
+        tiles = _SAMPLE_PIXELS // self.period**2
+        if isinstance(sigma_dn, np.ndarray):
+            sigma_dn = subsample(sigma_dn, self.period, tiles)
+        return float(self._each(function, subsample(mean_dn, self.period, tiles), sigma_dn).mean())
+
+    def _each(self, function: Callable[..., Array], mean_dn: Array, other: Array | float) -> Array:
+        """Apply each CFA position's own response."""
+        out = np.empty(mean_dn.shape, np.float32)
+        for (y, x), response in self._responses.items():
+            own = np.s_[y :: self.period, x :: self.period]
+            out[own] = function(
+                response, mean_dn[own], other[own] if isinstance(other, np.ndarray) else other
+            )
+        return out
 
 
-def restore(
-    mosaic: Array,
-    fixed: Array,
-    rows: Array,
-    columns: Array,
-    sigma: float,
-    rng: np.random.Generator,
-    noise: Array,
-) -> None:
-    """Fill `noise`, (H, W) float32: a dark less its known parts, with its sub-DN detail drawn.
+def fit_tail_weight(
+    readout: Readout, mean_dn: Array, variance_dn2: Array | float, typical_variance_dn2: float
+) -> float:
+    """How heavy the tails of clipped noise are, as `adc.noise_cdf` counts it.
 
-    `rows` is (H,), and `columns` (p, W) with black. `sigma` is the pixel noise before rounding.
+    A recorded mean and variance fit any shape, each with its own black. The share of the pixels
+    that are clipped tells which shape is the true one.
     """
-    reach = 5 * sigma + 0.5
-    # For each residual, quantiles of a Gaussian cut to the half DN on either side of it.
-    centre = np.linspace(-reach, 0, _LEVELS // 2 + 1)[:, None]
-    low, high = log_ndtr((centre - 0.5) / sigma), log_ndtr((centre + 0.5) / sigma)
-    share = (np.arange(_DRAWS) + 0.5) / _DRAWS
-    quantile = ndtri_exp(np.logaddexp(low + np.log1p(-share), high + np.log(share)))
-    below = sigma * quantile - centre
-    table = np.vstack([below, -below[-2::-1]]).astype(np.float32)
-    words = rng.bit_generator.random_raw(-(-mosaic.size // 8))
-    draws = words.view(np.uint8)[: mosaic.size].reshape(mosaic.shape)
-    _restore(np.ascontiguousarray(mosaic), fixed, rows, columns, table, reach, draws, noise)
-
-
-@kernel
-def _restore(
-    mosaic: Array,
-    fixed: Array,
-    rows: Array,
-    columns: Array,
-    table: Array,
-    reach: float,
-    draws: Array,
-    noise: Array,
-) -> None:
-    per_dn, middle = np.float32(_LEVELS / 2 / reach), np.float32(_LEVELS / 2 + 0.5)
-    index, flat = np.empty(mosaic.shape[1], np.uint32), table.ravel()
-    for y in range(len(mosaic)):
-        dark, pattern, base, out = mosaic[y], fixed[y], columns[y % len(columns)], noise[y]
-        row, draw = rows[y], draws[y]
-        for x in range(len(out)):
-            out[x] = np.float32(dark[x]) - base[x] - pattern[x] - row
-        for x in range(len(out)):
-            level = min(max(out[x] * per_dn + middle, np.float32(0)), np.float32(_LEVELS))
-            index[x] = np.int32(level) * _DRAWS + (draw[x] & (_DRAWS - 1))
-        for x in range(len(out)):
-            out[x] += flat[index[x]]
+    share, period = readout.summary.clipped_share, len(readout.rows)
+    if share < _TELLING_SHARE:
+        return 0.0
+    tiles, errors = _SAMPLE_PIXELS // period**2, []
+    means = subsample(mean_dn, period, tiles)
+    for weight in _TAIL_WEIGHTS:
+        white_dn = readout.rows.shape[2] - 1
+        model = AnalogModel(readout, white_dn, period, means, typical_variance_dn2, weight)
+        sigma: Array | float = model.sigma_dn
+        if isinstance(variance_dn2, np.ndarray):
+            sigma = model.sigma(means, subsample(variance_dn2, period, tiles))
+        errors.append(model.floor_share(means, sigma) - share)
+    fine = np.linspace(0, _TAIL_WEIGHTS[-1], 61)
+    # Of the shapes that fit about equally well, take the nearest to a Gaussian.
+    misfit = abs(np.interp(fine, _TAIL_WEIGHTS, errors))
+    return round(float(fine[np.argmax(misfit < misfit.min() + _SHARE_ERROR)]), 3)

@@ -9,13 +9,21 @@ import cv2
 import numpy as np
 from scipy.special import stdtrit
 
+from sied_synth.calibration.emitted import Floor, find_floor
 from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.sidecar import sidecar_of
 from sied_synth.sensor.documents import LeftOut
 
 log = logging.getLogger(__name__)
+
+_OTHER_WHITE = 1.9  # one more bit doubles white
+_CLEARLY_CLIPPED, _MOST_CLIPPED = 0.05, 0.85
+_BRIGHTEST_DARK = 0.3  # of white
+_MOST_BLACK_ERROR = 0.004  # of white: one step of an 8-bit value
+_LONG_S = 10  # from here up, a warm sensor's dark current can pass that
 
 
 @dataclass
@@ -78,14 +86,43 @@ def usable(frames: list[Survey], sensor: str, findings: Findings) -> dict[int, l
     return dict(sorted(groups.items()))
 
 
-def good_darks(iso: int, darks: list[Survey], findings: Findings) -> list[Survey]:
-    """One ISO's darks that are dark and unclipped."""
+def same_bit_depth(frames: list[Survey], darks: list[Frame], findings: Findings) -> list[Survey]:
+    """Without the frames whose white is that of another readout mode than the darks'."""
+    kept = []
+    for each in frames:
+        alike = [dark for dark in darks if dark.iso == each.frame.iso] or darks
+        if any(1 / _OTHER_WHITE < each.frame.white_dn / d.white_dn < _OTHER_WHITE for d in alike):
+            kept.append(each)
+        else:
+            whites = f"white {each.frame.white_dn}, not {alike[0].white_dn}"
+            findings.leave_out(each.frame.name, f"it is of another camera or bit depth ({whites})")
+    return kept
+
+
+def good_darks(darks: list[Survey], findings: Findings, may_be_bright: bool) -> list[Survey]:
+    """Of darks with one ISO, time and temperature, those that are dark and agree with the rest.
+
+    A long exposure `may_be_bright` with dark current alone.
+    """
     kept = []
     for dark in darks:
-        if reason := _clipping(dark) or _lit(dark):
+        if reason := _without_noise(dark) or _lit(dark, may_be_bright):
             findings.leave_out(dark.frame.name, reason)
         else:
             kept.append(dark)
+    if kept:
+        usual = Counter(dark.frame.white_dn for dark in kept).most_common(1)[0][0]
+        kept = same_bit_depth(
+            kept, [next(d.frame for d in kept if d.frame.white_dn == usual)], findings
+        )
+    floors = [_floor(dark) for dark in kept]
+    if 2 * floors.count(None) >= len(floors):
+        for dark, floor in zip(list(kept), floors, strict=True):
+            if floor and floor.share > _CLEARLY_CLIPPED:
+                findings.leave_out(
+                    dark.frame.name, f"{describe_clipping(dark)}, and the others are not"
+                )
+                kept.remove(dark)
     while len(kept) > 1 and (leak := _worst_leak(kept)):
         dark = kept.pop(leak[0])
         findings.leave_out(
@@ -93,43 +130,38 @@ def good_darks(iso: int, darks: list[Survey], findings: Findings) -> list[Survey
             f"it has a light leak, up to {leak[1]:.2g} DN above the other darks. Cap the lens "
             "and cover the viewfinder",
         )
-    step = np.gcd.reduce([np.gcd.reduce(np.flatnonzero(dark.histogram)) for dark in kept] or [1])
-    if step > 1 and kept[0].sigma_dn < 2 * step:
-        findings.note(
-            f"At ISO {iso} all values lie {step} DN apart, and synthetic frames will be finer. If "
-            "the bits are left-aligned, set bit_shift and bit_depth in sensor.toml."
-        )
-    times = sorted({dark.frame.exposure_s for dark in kept if dark.frame.exposure_s})
-    if times and times[-1] > 1.5 * times[0]:
-        findings.note(
-            f"The darks at ISO {iso} have mixed exposure times, {times[0]:.3g} to {times[-1]:.3g} "
-            "s. Dark current and hot pixels grow with time, so shoot all at the dataset's."
-        )
     return kept
 
 
-def _clipping(dark: Survey) -> str | None:
-    """Noise thins out towards its lowest value, unless the camera cut it off there."""
-    counts = dark.histogram / dark.histogram.sum()
-    floor = int(np.argmax(np.cumsum(counts) > 2e-5 if dark.lowest else counts > 0))
-    share, value = counts[floor], dark.lowest + floor
-    if share > 0.999 and value < dark.frame.white_dn / 2:
+def describe_clipping(dark: Survey) -> str | None:
+    floor = _floor(dark)
+    return floor and f"it is clipped: {floor.share:.0%} of its pixels sit at {floor.value}"
+
+
+def _floor(dark: Survey) -> Floor | None:
+    return find_floor(np.pad(dark.histogram, (dark.lowest, 0)))
+
+
+def _without_noise(dark: Survey) -> str | None:
+    commonest = int(dark.histogram.argmax())
+    share, floor = dark.histogram[commonest] / dark.histogram.sum(), _floor(dark)
+    if share > 0.999 and dark.lowest + commonest < dark.frame.white_dn / 2:
         return "it shows no noise, so it is clipped or processed. Raise the gain or the bit depth"
-    above = counts[floor + 1 :]
-    if share > (0.02 if value == 0 else max(0.005, above[above > 0][:1].sum())):
+    if floor and floor.share > _MOST_CLIPPED:
         return (
-            f"it is clipped: {share:.0%} of its pixels sit at {value}, so the noise below is lost. "
-            "Raise the black level, or turn off black subtraction"
+            f"{describe_clipping(dark)}, which leaves too little of the noise to measure. Raise "
+            "the black level, or turn off black subtraction"
         )
     return None
 
 
-def _lit(dark: Survey) -> str | None:
+def _lit(dark: Survey, may_be_bright: bool) -> str | None:
     frame = dark.frame
     stated = 0.0 if frame.black_dn is None else float(frame.black_dn.mean())
-    # With no stated black, allow for any pedestal that a camera might have.
-    allowed = max(4 * dark.sigma_dn, 0.004 * frame.white_dn) if stated else 0.3 * frame.white_dn
-    if dark.level_dn - stated > allowed:
+    allowed = _BRIGHTEST_DARK * frame.white_dn  # allows for any pedestal, or for dark current
+    if stated and not may_be_bright and (frame.exposure_s or 0) < _LONG_S:
+        allowed = max(4 * dark.sigma_dn, _MOST_BLACK_ERROR * frame.white_dn)
+    if dark.median_dn - stated > allowed:
         return (
             f"it is not dark: its mean is {dark.level_dn:.1f} DN and black is "
             f"{f'{stated:g}' if stated else 'not stated'}. Cap the lens, or correct black_level"
@@ -167,19 +199,3 @@ def _worst_leak(darks: list[Survey]) -> tuple[int, float] | None:
 def _coarse(dark: Survey) -> Array:
     size = min(6, dark.cells.shape[1]), min(6, dark.cells.shape[0])
     return np.asarray(cv2.resize(dark.cells, size, interpolation=cv2.INTER_AREA) + dark.level_dn)
-
-
-def check_independence(iso: int, noise: Array, period: int, findings: Findings) -> None:
-    """Look for in-camera noise reduction in a dark's (H, W) pixel noise."""
-    sample = noise[:1024, :1024].astype(np.float32)
-    worst = max(
-        float(np.mean(image[lag:] * image[:-lag]) / np.mean(image**2))
-        for image in (sample, sample.T)
-        for lag in {1, period}
-    )
-    if worst > 0.08 + 4 / np.sqrt(sample.size):
-        findings.note(
-            f"At ISO {iso}, neighbouring dark pixels correlate by {worst:.2f}, a sign of in-camera "
-            "noise reduction. It makes the gain read low and real shot noise smoother than ours. "
-            "Turn it off, and shoot the darks and flats again."
-        )

@@ -1,186 +1,250 @@
-"""One ISO's noise parameters and bank, from its darks. Memory doesn't grow with their number."""
+"""One ISO's figures and arrays, from its darks. Memory doesn't grow with their number."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from statistics import median_low
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import chdtri, stdtrit
+from scipy.special import stdtrit
 
-from sied_synth.calibration.analog import fit_converter, restore
-from sied_synth.calibration.pattern import Stack, fit_pattern
-from sied_synth.calibration.survey import Survey
-from sied_synth.compiled import Array, kernel
-from sied_synth.frames.cfa import tile_means, tile_over
-from sied_synth.frames.window import subsample
+from sied_synth.calibration import bank
+from sied_synth.calibration.analog import AnalogModel, fit_tail_weight
+from sied_synth.calibration.noise_map import fit_noise_map
+from sied_synth.calibration.pattern import Pattern, fit_pattern
+from sied_synth.calibration.stack import Defects, Stack, find_defects, stack_darks
+from sied_synth.calibration.survey import Survey, survey
+from sied_synth.calibration.temporal import Temporal, measure_temporal
+from sied_synth.compiled import Array
+from sied_synth.frames.cfa import tile_over
+from sied_synth.sensor.calibrated import IsoArrays
 from sied_synth.sensor.documents import Analog, Interval, IsoProfile
-from sied_synth.sensor.planes import to_half
-from sied_synth.sensor.state import IsoArrays
+from sied_synth.sensor.effects import IsoEffects, NoiseVariation
+from sied_synth.sensor.half_floats import to_half
+from sied_synth.sensor.readout import Readout
+from sied_synth.sensor.tukey import tukey_quantile
 
-MAX_BANK_FRAMES = 8
+_LEAST_PIXEL_SHARE = 0.1  # of a pixel's variance is its own, whatever the lines seem to explain
+_LEAST_RELATIVE_VARIANCE = 1e-3  # of a live pixel, since 0 marks a dead one
+_TUKEY_PIXELS, _TUKEY_QUANTILES = 300_000, 4000
 
 
 @dataclass(frozen=True)
-class Temporal:
-    """Variances of the recorded values in DN^2, without the frames' offsets."""
+class _AnalogDarks:
+    """The darks' statistics before rounding."""
 
-    pixel: float
-    row: float
-    column: float
-    total_ci: Interval
-    row_ci: Interval
-
-    @property
-    def total(self) -> float:
-        return self.pixel + self.row + self.column
+    model: AnalogModel
+    level: Array
+    """(H, W) float32: black and the fixed pattern."""
+    pixel_sigma: float
+    relative_variance: Array | None
+    """(H, W) float32, with a mean of 1 over the pixels that are not hot."""
+    varies_by: list[NoiseVariation]
+    slope: float
+    """How much of a small analog offset shows in the recorded values."""
+    recorded_variance: float
+    """All temporal noise of the pixels that are not hot, as it is recorded."""
 
 
 def fit_darks(
-    darks: list[Survey], mosaics: Iterable[Array], bank_frames: int = MAX_BANK_FRAMES
+    darks: list[Survey],
+    mosaics: Callable[[], Iterable[Array]],
+    readout: Readout | None = None,
+    bank_darks: int = bank.MAX_DARKS,
 ) -> tuple[IsoProfile, IsoArrays]:
-    """`mosaics` yields the darks' pixels in order. The first `bank_frames` make the bank."""
-    frame, count = darks[0].frame, len(darks)
-    stack, kept = _stack(mosaics, frame.mosaic.shape, bank_frames)
-    temporal = _temporal(darks, stack.total)
+    """`mosaics()` yields the darks' pixels in order. The first `bank_darks` make the bank."""
+    frame, bank_darks = darks[0].frame, min(bank_darks, len(darks))
+    stack = stack_darks(darks, mosaics(), bank_darks)
+    defects = find_defects(stack, darks, readout.summary.step_dn if readout else 1.0)
+    if defects:
+
+        def patched() -> Iterable[Array]:
+            return (defects.patched(mosaic, frame.period) for mosaic in mosaics())
+
+        del stack
+        darks = [survey(replace(d.frame, mosaic=m)) for d, m in zip(darks, patched(), strict=True)]
+        stack = stack_darks(darks, patched(), bank_darks)
+    temporal = measure_temporal(darks, stack.total)
     pattern = fit_pattern(darks, stack, temporal.pixel)
-    noise = stack.total.view(np.float32)  # its memory, for reuse
+    analog = _to_analog(darks, stack, temporal, pattern, readout)
+    strips = stack.strips
     del stack
-    tiles = np.array([dark.tile for dark in darks])
-    black = tiles.mean(axis=0)
 
-    # From here on, the values are those before rounding.
-    fixed, period = pattern.fixed, frame.period
-    some = subsample(fixed, period, 2000 // period**2)
-    levels = np.array([some + tile_over(tile, some.shape) for tile in tiles[:MAX_BANK_FRAMES]])
-    converter = fit_converter(levels, temporal.total)
-    slope = converter.slope(levels)
-    row, column = temporal.row / slope**2, temporal.column / slope**2
-    sigma = float(np.sqrt(max(converter.sigma_dn**2 - row - column, 0.01)))
-    analog_black = black.copy()
-    if converter.shows_rounding:
-        for (y, x), level in np.ndenumerate(black):
-            behind = converter.level_behind(fixed[y::period, x::period] + np.float32(level))
-            analog_black[y, x] = behind.mean(dtype=float)
-            fixed[y::period, x::period] = behind - np.float32(analog_black[y, x])
+    black = _sound_means(analog.level, pattern.hot, frame.period)
+    offsets = np.array([dark.tile for dark in darks])
+    offsets = (offsets - offsets.mean(axis=0)) / analog.slope
+    arrays = _arrays(strips, analog, pattern, black, offsets, defects, frame.need_iso())
+    arrays = replace(arrays, readout=readout.rows if readout else None)
+    assert arrays.pixels is not None
 
-    rows = (pattern.rows[: len(kept)] / slope).astype(np.float32)
-    columns = (pattern.columns[: len(kept)] / slope).astype(np.float32)
-    pixels = np.empty((len(kept), *fixed.shape), np.float16)
-    for index in range(len(kept)):
-        own_black = analog_black + (tiles[index] - black) / slope
-        base = (tile_over(own_black, (period, frame.size[0])) + columns[index]).astype(np.float32)
-        rng = np.random.default_rng([frame.need_iso(), index])
-        restore(kept.pop(0), fixed, rows[index], base, sigma, rng, noise)
-        _store(noise, pixels[index], period, sigma)
-
-    margin = stdtrit(count - 1, 0.975) * tiles.std(axis=0, ddof=1) / np.sqrt(count)
-    times = [dark.frame.exposure_s for dark in darks if dark.frame.exposure_s]
+    clips = bool(readout and readout.summary.clipped_share)
+    shown_black = black if clips else pattern.black  # clipping lifts the recorded mean
+    spread = offsets.std(axis=0, ddof=1) * (1 if clips else analog.slope)
+    margin = stdtrit(len(darks) - 1, 0.975) * spread / math.sqrt(len(darks))
+    row, column = temporal.row / analog.slope**2, temporal.column / analog.slope**2
+    # Clipping hides noise too, so the figures are then those without it.
+    read_variance, lines_scale = analog.recorded_variance, 1.0
+    if clips and readout:
+        read_variance = analog.pixel_sigma**2 + row + column + readout.summary.rounding_variance_dn2
+        lines_scale = 1 / analog.slope**2
+    times = [dark.frame.exposure_s for dark in darks if dark.frame.exposure_s is not None]
+    temperatures = [d.frame.temperature_c for d in darks if d.frame.temperature_c is not None]
+    whole_bank = arrays.pixels.shape[1:] == frame.mosaic.shape
     entry = IsoProfile(
         iso=frame.need_iso(),
-        black_dn=black.ravel().tolist(),
-        black_ci=list(zip((black - margin).flat, (black + margin).flat, strict=True)),
-        read_sigma_dn=np.sqrt(temporal.total),
-        read_sigma_ci=_root(temporal.total_ci),
-        row_sigma_dn=np.sqrt(temporal.row),
-        row_sigma_ci=_root(temporal.row_ci),
-        column_sigma_dn=np.sqrt(temporal.column),
-        offset_sigma_dn=tiles.mean(axis=(1, 2)).std(ddof=1),
-        colour_bias_dn=((tiles - black) / slope).reshape(count, -1).round(5).tolist(),
-        tukey_lambda=_tukey_lambda(pixels),
-        fixed_sigma_dn=pattern.sigma_dn / slope,
+        black_dn=shown_black.ravel().tolist(),
+        black_ci=list(zip((shown_black - margin).flat, (shown_black + margin).flat, strict=True)),
+        read_sigma_dn=math.sqrt(read_variance),
+        read_sigma_ci=_root(temporal.total_ci, read_variance / temporal.total),
+        row_sigma_dn=math.sqrt(temporal.row * lines_scale),
+        row_sigma_ci=_root(temporal.row_ci, lines_scale),
+        column_sigma_dn=math.sqrt(temporal.column * lines_scale),
+        offset_sigma_dn=offsets.mean(axis=(1, 2)).std(ddof=1) * (1 if clips else analog.slope),
+        colour_bias_dn=offsets.reshape(len(darks), -1).round(5).tolist(),
+        tukey_lambda=_tukey_lambda(arrays.pixels),
+        fixed_sigma_dn=pattern.sigma_dn / analog.slope,
         shading_dn=pattern.shading_dn,
-        hot_pixels=pattern.hot_pixels,
+        hot_pixels=len(pattern.hot),
         saturation_dn=frame.white_dn,
         exposure_s=median_low(times) if times else None,
-        darks=count,
-        bank_frames=len(pixels),
+        darks=len(darks),
+        bank_frames=bank_darks,
         analog=Analog(
-            black_dn=analog_black.ravel().tolist(),
-            pixel_sigma_dn=sigma,
-            row_sigma_dn=np.sqrt(row),
-            column_sigma_dn=np.sqrt(column),
+            black_dn=black.ravel().tolist(),
+            pixel_sigma_dn=analog.pixel_sigma,
+            row_sigma_dn=math.sqrt(row),
+            column_sigma_dn=math.sqrt(column),
+        ),
+        effects=IsoEffects(
+            white_dn=frame.white_dn,
+            stated_black_dn=None
+            if frame.black_dn is None
+            else float(frame.black_dn.mean()) or None,
+            temperature_c=round(float(np.mean(temperatures)), 2) if temperatures else None,
+            pattern_mean_dn=float(analog.level.mean(dtype=float) - black.mean()),
+            bank_shape=None if whole_bank else arrays.pixels.shape[1:],
+            noise_varies_by=analog.varies_by,
+            dead_pixels=len(defects.stuck),
+            readout=readout.summary if readout else None,
         ),
     )
-    bank = IsoArrays(np.empty(fixed.shape, np.float16), pixels, rows, columns)
-    to_half(fixed, bank.fixed)
-    return entry, bank
+    return entry, arrays
 
 
-def _stack(
-    mosaics: Iterable[Array], shape: tuple[int, ...], keep: int
-) -> tuple[Stack, list[Array]]:
-    stack = Stack(
-        np.zeros(shape, np.uint32), np.zeros(shape, np.uint16), np.full(shape, 65535, np.uint16)
+def _to_analog(
+    darks: list[Survey], stack: Stack, temporal: Temporal, pattern: Pattern, readout: Readout | None
+) -> _AnalogDarks:
+    """It uses up `pattern.fixed` and `stack.variance`."""
+    frame, hot, lines = darks[0].frame, pattern.hot, temporal.row + temporal.column
+    hot_excess = pattern.fixed.flat[hot]
+    all_variance = float(stack.variance.sum(dtype=float))
+    sound_variance = (all_variance - stack.variance.flat[hot].sum(dtype=float)) / (
+        stack.variance.size - len(hot)
     )
-    kept: list[Array] = []
-    for mosaic in mosaics:
-        _accumulate(
-            np.ascontiguousarray(mosaic).ravel(),
-            stack.total.ravel(),
-            stack.highest.ravel(),
-            stack.lowest.ravel(),
+    pixel = temporal.pixel * sound_variance / max(all_variance / stack.variance.size, 1e-30)
+    mean = pattern.fixed
+    for phase, black in enumerate(tile_over(pattern.black, (frame.period, mean.shape[1]))):
+        mean[phase :: frame.period] += black.astype(np.float32)
+
+    model = AnalogModel(readout, frame.white_dn, frame.period, mean, pixel + lines)
+    expected = model.recorded_variance(mean) * np.float32(pixel / (pixel + lines))
+    noise = fit_noise_map(stack, expected, hot, hot_excess, frame.cfa, len(darks))
+    variance: Array | float = pixel + lines
+    if noise.relative is not None:
+        own = noise.relative * expected
+        own *= np.float32(pixel / _sound_means(own, hot, 1).item())
+        variance = own + np.float32(lines)
+    if readout and (tail_weight := fit_tail_weight(readout, mean, variance, pixel + lines)):
+        model = AnalogModel(readout, frame.white_dn, frame.period, mean, pixel + lines, tail_weight)
+
+    sigma = model.sigma(mean, variance) if isinstance(variance, np.ndarray) else model.sigma_dn
+    slope = model.mean_slope(mean, sigma)
+    level, relative = model.level(mean, sigma), None
+    own_variance = np.maximum(
+        sigma**2 - np.float32(lines / slope**2), _LEAST_PIXEL_SHARE * sigma**2
+    )
+    if isinstance(sigma, np.ndarray):
+        pixel_variance = _sound_means(own_variance, hot, 1).item()
+        relative = np.maximum(own_variance / np.float32(pixel_variance), _LEAST_RELATIVE_VARIANCE)
+    else:
+        pixel_variance = float(own_variance)
+    return _AnalogDarks(
+        model, level, math.sqrt(pixel_variance), relative, noise.varies_by, slope, pixel + lines
+    )
+
+
+def _sound_means(image: Array, hot: Array, period: int) -> Array:
+    """(p, p): each CFA position's mean without the hot pixels."""
+    y, x = np.divmod(hot, image.shape[1])
+    position, pixels = y % period * period + x % period, image.size / period**2
+    hot_sums, hot_counts = (
+        np.bincount(position, each, period**2).reshape(period, period)
+        for each in (image[y, x], None)
+    )
+    # Sums in float32 would lose the fraction of a DN that black is wanted to.
+    means = np.array(
+        [image[y::period, x::period].mean(dtype=float) for y, x in np.ndindex(period, period)]
+    )
+    return np.asarray((means.reshape(period, period) * pixels - hot_sums) / (pixels - hot_counts))
+
+
+def _arrays(
+    strips: list[Array],
+    analog: _AnalogDarks,
+    pattern: Pattern,
+    black: Array,
+    offsets: Array,
+    defects: Defects,
+    iso: int,
+) -> IsoArrays:
+    shape, period, count = analog.level.shape, len(black), len(strips)
+    rows = (pattern.rows[:count] / analog.slope).astype(np.float32)
+    columns = (pattern.columns[:count] / analog.slope).astype(np.float32)
+    pixels = np.empty((count, *strips[0].shape), np.float16)
+    for index, recorded in enumerate(strips):
+        part = bank.strip_of(index, count, shape, period)
+        level = analog.level[part] + rows[index, part, None] + columns[index]
+        level += tile_over(offsets[index].astype(np.float32), level.shape)
+        sigma: Array | float = analog.pixel_sigma
+        if analog.relative_variance is not None:
+            sigma = analog.pixel_sigma * np.sqrt(analog.relative_variance[part])
+        rng = np.random.default_rng([iso, index])
+        bank.store_noise(
+            recorded, level, sigma, analog.pixel_sigma, analog.model, rng, pixels[index]
         )
-        if len(kept) < keep:
-            kept.append(mosaic)
-    return stack, kept
+
+    fixed, noise = np.empty(shape, np.float16), None
+    to_half(analog.level, fixed, tile_over(black, (period, shape[1])))
+    if analog.relative_variance is not None or len(defects.stuck):
+        noise = np.ones(shape, np.float16)
+        if analog.relative_variance is not None:
+            to_half(analog.relative_variance, noise)
+        y, x = np.divmod(defects.stuck, shape[1])
+        noise[y, x] = 0
+        fixed[y, x] = dead_pattern(defects.stuck_values, black[y % period, x % period])
+    return IsoArrays(fixed, pixels, rows, columns, noise)
 
 
-@kernel
-def _accumulate(values: Array, total: Array, highest: Array, lowest: Array) -> None:
-    for i in range(len(values)):
-        value = values[i]
-        total[i], highest[i], lowest[i] = (
-            total[i] + value,
-            max(highest[i], value),
-            min(lowest[i], value),
-        )
+def dead_pattern(values: Array, black: Array) -> Array:
+    """float16 that is rounded away from black, so that 0 and saturation come out exactly."""
+    excess = (values - black).clip(-65_000, 65_000)
+    halves = excess.astype(np.float16)
+    short = abs(halves) < abs(excess)
+    return np.where(short, np.nextafter(halves, np.copysign(np.float16(np.inf), halves)), halves)
 
 
-def _temporal(darks: list[Survey], total: Array) -> Temporal:
-    """An analysis of variance between frames, into offsets, rows, columns and pixels."""
-    count, (height, width), period = len(darks), total.shape, darks[0].frame.period
-    squares = np.sum([dark.row_squares for dark in darks], axis=0, dtype=float)
-    shared = np.einsum("ij,ij->i", total, total, dtype=float) / count
-    by_row = (squares - shared) / ((count - 1) * width)
-    offsets = np.var([dark.tile for dark in darks], axis=0, ddof=1).mean()
-    rows = np.var([dark.rows for dark in darks], axis=0, ddof=1).mean()
-    columns = np.var([dark.columns for dark in darks], axis=0, ddof=1).mean()
-    pixel = (by_row.mean() - offsets - rows - columns) / (1 - 1 / width - 1 / height)
-    rows, columns = rows * height / (height - period), columns * width / (width - period)
-    row, column = max(rows - pixel / width, 0), max(columns - pixel / height, 0)
-
-    # The error shows in the scatter between rows, and between frames where the sensor drifts.
-    drift = np.array([dark.sigma_dn**2 for dark in darks])
-    sampling = 6 / min(total.size, 512**2)  # of `sigma_dn` squared, relative, with heavy tails
-    between = max(drift.var(ddof=1) - 2 * sampling * drift.mean() ** 2, 0) / count
-    within = by_row.var(ddof=1) / height + 2 * columns**2 / ((count - 1) * width)
-    margin = np.hypot(1.96 * np.sqrt(within), stdtrit(count - 1, 0.975) * np.sqrt(between))
-    freedom, variance = (count - 1) * (height - period), pixel + row + column
-    low, high = rows * freedom / chdtri(freedom, [0.025, 0.975]) - pixel / width
-    return Temporal(pixel, row, column, (variance - margin, variance + margin), (low, high))
-
-
-def _root(interval: Interval) -> Interval:
-    return max(interval[0], 0) ** 0.5, max(interval[1], 0) ** 0.5
-
-
-def _store(noise: Array, out: Array, period: int, sigma: float) -> None:
-    """With mean 0 at each CFA position, and the variance left once rows and columns are out."""
-    (height, width), means = noise.shape, tile_means(noise, period)
-    variance = np.einsum("ij,ij->i", noise, noise).sum(dtype=float) / noise.size - np.mean(means**2)
-    scale = sigma * np.sqrt((1 - 1 / width - 1 / height) / variance)
-    to_half(noise, out, tile_over(means, (period, width)), scale)
+def _root(interval: Interval, scale: float) -> Interval:
+    return math.sqrt(max(interval[0] * scale, 0)), math.sqrt(max(interval[1] * scale, 0))
 
 
 def _tukey_lambda(pixels: Array) -> float:
     """The shape with the straightest probability plot, which is how Wei et al. fit it."""
-    sample = np.sort(pixels.ravel()[:: max(1, pixels.size // 300_000) | 1].astype(np.float32))
-    ranks = ((np.arange(4000) + 0.5) / 4000 * len(sample)).astype(int)
+    sample = np.sort(pixels.ravel()[:: max(1, pixels.size // _TUKEY_PIXELS) | 1].astype(np.float32))
+    ranks = ((np.arange(_TUKEY_QUANTILES) + 0.5) / _TUKEY_QUANTILES * len(sample)).astype(int)
     share = (ranks + 0.5) / len(sample)
 
     def bend(shape: float) -> float:
-        quantiles = (share**shape - (1 - share) ** shape) / (shape or 1e-9)
-        return -float(np.corrcoef(quantiles, sample[ranks])[0, 1])
+        return -float(np.corrcoef(tukey_quantile(share, shape), sample[ranks])[0, 1])
 
     return round(float(minimize_scalar(bend, bounds=(-0.4, 0.6), method="bounded").x), 4)

@@ -1,173 +1,223 @@
-"""Gain by photon transfer, after EMVA 1288: the variance of a pair's difference against its mean.
+"""Gain by photon transfer, after EMVA 1288: the variance of a pair's difference against its mean."""
 
-Each CFA plane is cut into small blocks, so an uneven flat gives many levels at once.
-"""
+import math
+from dataclasses import dataclass, fields, replace
 
-from dataclasses import dataclass
-from itertools import combinations
-
-import cv2
 import numpy as np
 from scipy.special import stdtrit
 
+from sied_synth.calibration import filtering
 from sied_synth.calibration.checks import Findings
+from sied_synth.calibration.flat_pairs import (
+    LEAST_BLOCKS,
+    Blocks,
+    FlatPair,
+    measure_pairs,
+    reject_as_moved,
+)
+from sied_synth.calibration.gain_surface import CELLS, GainSamples, fit_gain_surface, gain_at
+from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.survey import Survey
-from sied_synth.calibration.transfer import BLOCK, Gain, Points, binned, blocks, signal_blocks
-from sied_synth.compiled import Array
-from sied_synth.frames.read import read_frame
+from sied_synth.calibration.transfer import BLOCK, Gain, Points, binned
+from sied_synth.sensor.effects import GainSurface
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.state import SensorState
-from sied_synth.threads import ahead
 
 LINEAR_SHARE = 0.7
-_MAX_FLICKER = 0.15
-_MAX_MISMATCH = 0.02
+"""Of saturation: EMVA 1288's limit for the fit."""
+_COLLAPSED_SHARE = 0.2  # of the variance that the dimmer blocks predict
+_MOVED_EXCESS = 1.25  # times the slope of the pairs at the neighbouring levels
+_MOVED_EXCESS_DIMMEST = 1.6  # a bent curve is steepest there
+_LEAST_BEND = 0.035  # a straight sensor's flats differ by up to 3% from level to level
+_PRECISE = 0.03
+_DARK_END_SPAN = 4.5  # times the dimmest precise level
 
 
 @dataclass(frozen=True)
-class _Pair:
-    names: tuple[str, str]
-    signal: Array
-    """Each block's mean above black."""
-    excess: Array
-    """Each block's temporal variance, less a dark's."""
+class FlatsFit:
+    gains: list[Gain]
+    surface: GainSurface | None = None
+    filter_taps: tuple[tuple[int, int, float], ...] = ()
 
 
-def gain_from_flats(flats: list[Survey], model: SensorModel, findings: Findings) -> Gain | None:
-    """From one ISO's flats. None where they hold no usable pair."""
+@dataclass(frozen=True)
+class _IsoFlats:
+    sensor: SensorState
+    pairs: list[FlatPair]
+    """With their blocks in the linear range alone."""
+    all_blocks: Blocks
+    top_dn: int
+
+    @property
+    def limit_dn(self) -> float:
+        return LINEAR_SHARE * (self.top_dn - self.sensor.mean_black_dn)
+
+
+def fit_flats(
+    flats: dict[int, list[Survey]], model: SensorModel, reader: FrameReader, findings: Findings
+) -> FlatsFit:
+    """A gain for each ISO that has a usable pair, and what all ISOs share."""
+    found = [each for group in flats.values() if (each := _screen(group, model, reader, findings))]
+    if not found:
+        return FlatsFit([])
+    telling = [pair for each in found for pair in each.pairs if pair.correlation_pixels]
+    taps: filtering.Taps = []
+    if telling:
+        pixels = [pair.correlation_pixels for pair in telling]
+        correlation = np.average([pair.correlation for pair in telling], axis=0, weights=pixels)
+        taps = filtering.fit_filter(correlation, sum(pixels))
+    kept = filtering.variance_kept(taps, len(model.camera.pattern), BLOCK)
+    surface = fit_gain_surface(_gain_samples(found), model.camera, model.calibrated[0].usable_area)
+
+    def at_mean_gain(blocks: Blocks) -> Blocks:
+        """As if every pixel had the mean gain, and there were no filter."""
+        local = kept * (
+            gain_at(surface, blocks.x, blocks.y, blocks.colour, model.camera) if surface else 1
+        )
+        return replace(
+            blocks, excess=blocks.excess / local, dark_variance=blocks.dark_variance / local
+        )
+
+    gains = [
+        _fit(
+            [at_mean_gain(pair.blocks) for pair in each.pairs], at_mean_gain(each.all_blocks), each
+        )
+        for each in found
+    ]
+    return FlatsFit(gains, surface, tuple(taps))
+
+
+def _screen(
+    flats: list[Survey], model: SensorModel, reader: FrameReader, findings: Findings
+) -> _IsoFlats | None:
     sensor = model.state_of(flats[0].frame)
     black = sensor.mean_black_dn
     top = min((flat.clips_at for flat in flats if flat.clips_at), default=flats[0].frame.white_dn)
-    lit = []
-    for flat in flats:
-        if flat.histogram[max(top - flat.lowest, 0) :].sum() > 0.5 * flat.histogram.sum():
-            findings.leave_out(flat.frame.name, "it is saturated")
-        elif flat.level_dn - black < max(np.sqrt(sensor.read_variance_dn2), 0.001 * (top - black)):
-            findings.leave_out(flat.frame.name, "it is too dark for a flat")
-        else:
-            lit.append(flat)
-    pairs = []
-    for first, second in _pair_up(lit, black, findings):
-        if pair := _measure(first, second, sensor, top):
-            pairs.append(pair)
-        else:
-            _reject((first.frame.name, second.frame.name), findings)
+    pairs = measure_pairs(flats, sensor, top, reader, findings)
     if not pairs:
         return None
-
-    # A full well shows as variance that collapses, before the converter's limit.
-    signal, excess = _joined(pairs)
-    lower = signal <= np.quantile(signal, 0.3)
-    rough = excess[lower].sum() / signal[lower].sum()
-    collapsed = (excess < 0.3 * rough * signal) & (signal > 0.3 * (top - black))
-    if collapsed.mean() > 0.01:
-        top = round(black + float(np.median(signal[collapsed])))
-    everything = binned(signal, excess)
+    everything = Blocks.joined([pair.blocks for pair in pairs])
+    if len(everything):
+        # A full well shows as variance that collapses, before the ADC's limit.
+        signal, excess = everything.signal, everything.excess
+        dimmer = signal <= np.quantile(signal, 0.3)
+        predicted = signal * excess[dimmer].sum() / signal[dimmer].sum()
+        collapsed = (excess < _COLLAPSED_SHARE * predicted) & (signal > 0.3 * (top - black))
+        if collapsed.mean() > 0.01:
+            top = round(black + float(np.median(signal[collapsed])))
     limit = LINEAR_SHARE * (top - black)
-    pairs = [_Pair(p.names, p.signal[p.signal < limit], p.excess[p.signal < limit]) for p in pairs]
-    pairs = [pair for pair in pairs if len(pair.signal) >= 8]
-    if len(pairs) > 2:
-        usual = np.median([_slope([pair]) for pair in pairs])
-        for pair in [pair for pair in pairs if _slope([pair]) > 1.25 * usual]:
-            _reject(pair.names, findings)
-            pairs = [other for other in pairs if other is not pair]
-    if not pairs or _slope(pairs) <= 0:
+    pairs = [replace(pair, blocks=pair.blocks.where(pair.blocks.signal < limit)) for pair in pairs]
+    pairs = _without_moved([pair for pair in pairs if len(pair.blocks) >= LEAST_BLOCKS], findings)
+    if not pairs or Blocks.joined([pair.blocks for pair in pairs]).slope <= 0:
         findings.note(f"No flat at ISO {sensor.iso} is in the linear range. Shoot darker ones.")
         return None
-    return _fit(pairs, sensor, everything, limit, top)
+    return _IsoFlats(sensor, pairs, everything, top)
 
 
-def _reject(names: tuple[str, str], findings: Findings) -> None:
-    for name, other in (names, names[::-1]):
-        findings.leave_out(name, f"the camera or the target moved between it and {other}")
+def _without_moved(pairs: list[FlatPair], findings: Findings) -> list[FlatPair]:
+    """Movement only adds variance, so a pair far above those at the nearest levels has moved."""
+    if len(pairs) < 3:
+        return pairs
+    pairs = sorted(pairs, key=lambda pair: pair.blocks.signal.mean())
+    slopes, kept = [pair.blocks.slope for pair in pairs], []
+    for index, pair in enumerate(pairs):
+        around = slopes[max(index - 1, 0) : index] + slopes[index + 1 : index + 2]
+        limit = (_MOVED_EXCESS if index else _MOVED_EXCESS_DIMMEST) * max(
+            *around, float(np.median(slopes))
+        )
+        if slopes[index] > limit:
+            reject_as_moved(pair.names, findings)
+        else:
+            kept.append(pair)
+    return kept
 
 
-def _pair_up(flats: list[Survey], black: float, findings: Findings) -> list[tuple[Survey, Survey]]:
-    """Pair the frames that look most alike, whatever their names."""
-    flats = sorted(flats, key=lambda flat: flat.level_dn)
-    levels = [flat.level_dn - black for flat in flats]
-    shapes = [
-        cv2.resize(flat.cells, (4, 4), interpolation=cv2.INTER_AREA) / level
-        for flat, level in zip(flats, levels, strict=True)
-    ]
-    candidates = []
-    for i, j in combinations(range(len(flats)), 2):
-        if (flicker := levels[j] / levels[i] - 1) < _MAX_FLICKER:
-            noise = flats[i].sigma_dn / levels[i] * np.sqrt(32 / flats[i].frame.mosaic.size)
-            noise += np.std(np.diff(flats[i].rows)) / levels[i] * np.sqrt(4 / len(flats[i].rows))
-            if (mismatch := np.std(shapes[i] - shapes[j])) < _MAX_MISMATCH + 3 * noise:
-                candidates.append((mismatch + flicker / 20, i, j))
-    free, pairs = set(range(len(flats))), []
-    for _, i, j in sorted(candidates):
-        if {i, j} <= free:
-            free -= {i, j}
-            pairs.append((flats[i], flats[j]))
-    spare = {index for _, i, j in candidates for index in (i, j)}
-    for index in sorted(free):
-        reason = "no other flat matches it: it has moved, or was shot only once"
-        if index in spare:
-            reason = "it has no partner: the other flats at this level are already in pairs"
-        findings.leave_out(flats[index].frame.name, reason)
-    return pairs
+def _gain_samples(found: list[_IsoFlats]) -> GainSamples:
+    """Each pair's blocks, pooled by colour and cell."""
+    parts = []
+    for each in found:
+        gain, area = (
+            Blocks.joined([pair.blocks for pair in each.pairs]).slope,
+            each.sensor.usable_area,
+        )
+        for blocks in (pair.blocks for pair in each.pairs):
+            blocks = blocks.where(blocks.signal > 0)
+            column = ((blocks.x - area.x) * CELLS / area.width).astype(int)
+            row = ((blocks.y - area.y) * CELLS / area.height).astype(int)
+            cell = np.unique((row * CELLS + column) * 3 + blocks.colour, return_inverse=True)[1]
+            count = np.bincount(cell)
+            mean = Blocks(
+                *(np.bincount(cell, getattr(blocks, f.name)) / count for f in fields(blocks))
+            )
+            dark_share = mean.dark_variance / (gain * mean.signal)
+            # A dark's variance is known to about 2% in any one place.
+            error = np.hypot(
+                (1 + dark_share) * np.sqrt(2 / (BLOCK**2 - 1) / count), 0.02 * dark_share
+            )
+            level, ratio = mean.signal / each.sensor.span_dn, mean.excess / (gain * mean.signal)
+            iso = np.full(len(count), each.sensor.iso)
+            parts.append((mean.x, mean.y, np.rint(mean.colour), iso, level, ratio, error))
+    return GainSamples(*np.hstack(parts))
 
 
-def _measure(first: Survey, second: Survey, sensor: SensorState, top: int) -> _Pair | None:
-    """None where the difference shows structure, which noise has not."""
-    both = ahead(read_frame, (first.frame.name, second.frame.name))
-    frames = [reading.result().centre(2048, 2048) for reading in both]
-    a, b = (signal_blocks(frame, sensor) for frame in frames)
-    level = (a.mean(axis=(1, 2)) + b.mean(axis=(1, 2))) / 2
-    # Judged by the level, since dropping the blocks with a high pixel would trim the variance.
-    spread = np.sqrt(np.median((a - b).var(axis=(1, 2))) / max(np.median(level), 1) * level.clip(0))
-    clear = level + 4 * spread < top - sensor.mean_black_dn
-    clear &= (blocks(frames[0].mosaic, frames[0].period) >= top).mean(axis=(1, 2)) < 0.05
-    if clear.sum() < 8:
-        return _Pair((frames[0].name, frames[1].name), level[:0], level[:0])
-    a, b = a[clear], b[clear]
-    k = float(a.mean(dtype=float) / b.mean(dtype=float))  # the light's flicker
-    difference = a - np.float32(k) * b
-    difference -= difference.mean(axis=(1, 2), keepdims=True)
-    variance = (difference**2).sum(axis=(1, 2), dtype=float) / (BLOCK**2 - 1)
-    diagonal = np.mean(difference[:, 1:, 1:] * difference[:, :-1, :-1], dtype=float)
-    if diagonal > variance.mean() * (0.02 - 1 / BLOCK**2 + 4 / np.sqrt(difference.size)):
-        return None
-    # A block's own mean takes 1/8 of its row and column noise with it.
-    lines = sensor.row_sigma_dn**2 + sensor.column_sigma_dn**2
-    dark = sensor.read_variance_dn2 - lines / (BLOCK + 1)
-    signal = (a.mean(axis=(1, 2), dtype=float) + k**2 * b.mean(axis=(1, 2))) / (1 + k**2)
-    return _Pair((frames[0].name, frames[1].name), signal, variance / (1 + k**2) - dark)
-
-
-def _joined(pairs: list[_Pair]) -> tuple[Array, Array]:
-    return np.concatenate([p.signal for p in pairs]), np.concatenate([p.excess for p in pairs])
-
-
-def _slope(pairs: list[_Pair]) -> float:
-    signal, excess = _joined(pairs)
-    return float(signal @ excess / (signal @ signal))
-
-
-def _fit(pairs: list[_Pair], sensor: SensorState, points: Points, limit: float, top: int) -> Gain:
+def _fit(pairs: list[Blocks], all_blocks: Blocks, flats: _IsoFlats) -> Gain:
     """Least squares through the dark's point. The error allows for a curve that is not straight."""
-    signal, excess = _joined(pairs)
-    # The darks may be from another day, so the flats can move that point within its interval.
-    doubt = np.hypot(sensor.read_variance_error_dn2, _slope(pairs) * sensor.offset_sigma_dn)
-    error = (sensor.read_variance_dn2 + _slope(pairs) * signal.clip(0)) * np.sqrt(2 / BLOCK**2)
-    design = np.stack([signal, np.full_like(signal, doubt)]) / error
+    sensor, both = flats.sensor, Blocks.joined(pairs)
+    signal, excess = both.signal, both.excess
+    # The darks may be from another day, so the flats can move that point within its error.
+    dark_error = math.hypot(sensor.read_variance_error_dn2, both.slope * sensor.offset_sigma_dn)
+    error = (both.dark_variance + both.slope * signal.clip(0)) * math.sqrt(2 / BLOCK**2)
+    design = np.stack([signal, np.full_like(signal, dark_error)]) / error
     covariance = np.linalg.inv(design @ design.T + np.diag([0, 1]))
-    shift = doubt * (covariance @ design @ (excess / error))[1]
-    dark_margin = 1.96 * doubt * np.sqrt(covariance[1, 1])
+    shift = dark_error * (covariance @ design @ (excess / error))[1]
+    dark_margin = 1.96 * dark_error * math.sqrt(covariance[1, 1])
 
-    pairs = [_Pair(pair.names, pair.signal, pair.excess - shift) for pair in pairs]
-    gain, power = _slope(pairs), signal @ signal
+    power = signal @ signal
+    gain = float(signal @ (excess - shift) / power)
     margin = 1.96 * np.linalg.norm(signal * (excess - shift - gain * signal)) / power
     if len(pairs) > 2:
-        pulls = [pair.signal @ (pair.excess - gain * pair.signal) for pair in pairs]
-        scatter = np.linalg.norm(pulls) / power * np.sqrt(len(pairs) / (len(pairs) - 1))
+        pulls = [pair.signal @ (pair.excess - shift - gain * pair.signal) for pair in pairs]
+        scatter = np.linalg.norm(pulls) / power * math.sqrt(len(pairs) / (len(pairs) - 1))
         margin = max(margin, stdtrit(len(pairs) - 1, 0.975) * scatter)
-    margin = np.hypot(margin, dark_margin * signal.sum() / power)
-    points = Points(points.signal, points.excess - shift, points.error)
+    margin = math.hypot(margin, dark_margin * signal.sum() / power)
+    points = binned(all_blocks.signal, all_blocks.excess - shift)
     line = gain * points.signal
     bends = (abs(points.excess - line) - 3 * points.error - 2 * dark_margin) / abs(line)
-    nonlinearity = float(np.max(bends, where=points.signal < limit, initial=0))
-    return Gain(sensor.iso, gain, float(margin), "flats", points, nonlinearity, top)
+    nonlinearity = float(np.max(bends, where=points.signal < flats.limit_dn, initial=0))
+
+    dark_end = _gain_at_dark_end(both, sensor, dark_error)
+    if dark_end and abs(dark_end[0] - gain) > max(_LEAST_BEND * gain, 3 * dark_end[1]):
+        points = binned(all_blocks.signal, all_blocks.excess)
+        nonlinearity = max(nonlinearity, abs(gain / dark_end[0] - 1))
+        source, (gain, margin) = "dim flats", (dark_end[0], 1.96 * dark_end[1])
+        return Gain(sensor.iso, gain, margin, source, points, nonlinearity, flats.top_dn)
+    return Gain(sensor.iso, gain, margin, "flats", points, nonlinearity, flats.top_dn)
+
+
+def _gain_at_dark_end(
+    blocks: Blocks, sensor: SensorState, dark_error: float
+) -> tuple[float, float] | None:
+    """Variance over signal, extrapolated to no signal from the dimmest flats, and its error."""
+    blocks = blocks.where(blocks.signal > 0)
+    points: Points = binned(blocks.signal, blocks.excess, by=np.log(blocks.signal))
+    if len(points.signal) < 2:
+        return None
+    # Where the noise is under a step, what rounding adds depends on the level, by up to this much.
+    step = sensor.readout.summary.step_dn if sensor.readout else 1.0
+    analog = (sensor.analog_variance_dn2 + points.excess.clip(0)) / step**2
+    rounding_error = step**2 * (4 * analog + 1 / math.pi**2) * np.exp(-2 * math.pi**2 * analog)
+    ratio = points.excess / points.signal
+    error = np.sqrt(points.error**2 + dark_error**2 + rounding_error**2) / points.signal
+    error = np.hypot(error, 0.003 * blocks.slope)
+    precise = points.signal[error < _PRECISE * abs(ratio)]
+    if not len(precise):
+        return None
+    further = precise[precise > 2 * precise[0]]
+    used = points.signal <= max(
+        _DARK_END_SPAN * precise[0], 1.3 * further[0] if len(further) else 0
+    )
+    # Without a second level there is no trend to follow.
+    columns = [np.ones(used.sum()), points.signal[used]][: 2 if len(further) else 1]
+    design = np.array(columns) / error[used]
+    covariance = np.linalg.inv(design @ design.T)
+    return float((covariance @ design @ (ratio / error)[used])[0]), math.sqrt(covariance[0, 0])

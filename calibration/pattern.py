@@ -12,24 +12,24 @@ import numpy as np
 from scipy import fft
 from scipy.special import fdtri
 
+from sied_synth.calibration.stack import Stack
 from sied_synth.calibration.survey import Survey, cell_size
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import tile_means, tile_over
 
-
-@dataclass(frozen=True)
-class Stack:
-    """Per-pixel sums and extremes of the darks."""
-
-    total: Array
-    highest: Array
-    lowest: Array
+_HOT_SIGMAS = 5.5  # of a pixel's mean: noise alone passes this in one pixel of 25 million
+_SHOWN_SIGMAS = 4  # in the mean of the darks other than the wildest
+_HOT_RANGE = 30  # hot pixels are found brightest first, in rounds that each span this ratio
+_LOCAL_CELL = 32  # pixels a side over which the local noise is averaged
+_LOCAL_CAP = 10  # times the usual variance: more is a single pixel's, not an area's
 
 
 @dataclass(frozen=True)
 class Pattern:
+    black: Array
+    """(p, p): the recorded mean of the pixels that are not hot."""
     fixed: Array
-    """(H, W) float32, with a mean of 0 at each CFA position."""
+    """(H, W) float32, without black."""
     rows: Array
     """(N, H): each dark's row means, less the pattern's."""
     columns: Array
@@ -37,7 +37,8 @@ class Pattern:
     """Of the true pattern without hot pixels, including the part too weak to locate."""
     shading_dn: float
     """Peak to peak."""
-    hot_pixels: int
+    hot: Array
+    """The hot and cold pixels, counted through the frame row by row."""
 
 
 def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pattern:
@@ -45,7 +46,11 @@ def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pat
     size = cell_size(period)
     rows, columns = np.array([d.rows for d in darks]), np.array([d.columns for d in darks])
     cells = np.array([d.cells for d in darks])
-    black = tile_over(np.mean([d.tile for d in darks], axis=0), (period, shape[1]))
+    tile = np.mean([dark.tile for dark in darks], axis=0)
+    black, local_variance = (
+        tile_over(tile, (period, shape[1])),
+        _local_variance(stack, pixel_variance),
+    )
     # Two buffers of whole cells serve throughout: fresh memory costs as much as the arithmetic.
     buffers = np.empty((2, (shape[0] // size + 1) * size, shape[1]), np.float32)
     mean = np.divide(stack.total, count, out=buffers[0, : shape[0]], dtype=np.float32)
@@ -61,15 +66,21 @@ def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pat
         if not ceiling:
             break
         own_variance = max(_clipped_variance(rest) - pixel_variance / count, 0)
-        floor = 5.5 * np.sqrt(own_variance + pixel_variance / count)
-        ceiling = min(max(rest.max(), -rest.min()), ceiling) / 30
+        floor = _HOT_SIGMAS * np.sqrt(own_variance + pixel_variance / count)
+        ceiling = min(max(rest.max(), -rest.min()), ceiling) / _HOT_RANGE
         least = np.float32(max(floor, ceiling))
         y, x = np.divmod(np.flatnonzero((rest > least) | (rest < -least)), shape[1])
         excess = rest[y, x].astype(float)
         # One wild frame is a tail of the read noise or a cosmic ray: it must show in the others.
         wildest = np.where(excess > 0, stack.highest[y, x], stack.lowest[y, x])
         others = excess - (wildest - stack.total[y, x] / count) / (count - 1)
-        keep = others * np.sign(excess) > 4 * np.sqrt(own_variance + pixel_variance / (count - 1))
+        local = local_variance[
+            y * len(local_variance) // shape[0], x * local_variance.shape[1] // shape[1]
+        ]
+        keep = others * np.sign(excess) > _SHOWN_SIGMAS * np.sqrt(
+            own_variance + local / (count - 1)
+        )
+        keep &= abs(excess) > _HOT_SIGMAS * np.sqrt(own_variance + local / count)
         y, x, excess = y[keep], x[keep], excess[keep]
         hot = np.concatenate([hot, y * shape[1] + x])
         rows -= np.bincount(y, excess, shape[0]) / shape[1]
@@ -88,17 +99,31 @@ def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pat
     own_variance = max(variance - pixel_variance / count, 0)
     rest *= np.float32(own_variance / max(variance, 1e-12))
     fixed += rest
-    fixed.flat[hot] = hot_values
+    # The darks' mean is that of all pixels. Black is what is left of it without the hot ones' excess.
+    position = hot // shape[1] % period * period + hot % shape[1] % period
+    lift = np.bincount(position, hot_values - fixed.flat[hot], period**2) / (fixed.size / period**2)
+    lift = lift.reshape(period, period)
     for phase, left in enumerate(tile_over(tile_means(fixed, period), (period, shape[1]))):
         fixed[phase::period] -= left.astype(np.float32)
+    fixed.flat[hot] = hot_values + lift.ravel()[position]
     return Pattern(
+        black=tile - lift,
         fixed=fixed,
         rows=rows - level - steady_rows,
         columns=columns - level - steady_columns,
         sigma_dn=float(np.sqrt(smooth.var() + own_variance)),
         shading_dn=float(np.ptp(cv2.blur(smooth, (3, 3)))),
-        hot_pixels=len(hot),
+        hot=hot,
     )
+
+
+def _local_variance(stack: Stack, usual: float) -> Array:
+    """A coarse map that is nowhere under `usual`, so that a noisy area is not called hot."""
+    rows = np.minimum(
+        stack.variance[:: max(1, len(stack.variance) // 1000) | 1], _LOCAL_CAP * usual
+    )
+    size = [max(side // _LOCAL_CELL, 1) for side in rows.shape[::-1]]
+    return np.asarray(np.maximum(cv2.resize(rows, size, interpolation=cv2.INTER_AREA), usual))
 
 
 def reproducible(frames: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Darks are needed twice: to screen them, and to fit the good ones."""
+"""Frames are needed more than once: to screen them, and then to fit the good ones."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,47 +7,75 @@ from pathlib import Path
 
 import numpy as np
 
-from sied_synth.calibration.darks import MAX_BANK_FRAMES
-from sied_synth.calibration.realism import WINDOW
-from sied_synth.calibration.survey import Survey
+from sied_synth.calibration.bank import MAX_DARKS
+from sied_synth.calibration.borders import Box
+from sied_synth.calibration.survey import Survey, survey
 from sied_synth.compiled import Array
-from sied_synth.frames.frame import Frame
+from sied_synth.errors import InputError
+from sied_synth.frames.frame import MAX_SIDE, MIN_SIDE, Frame
 from sied_synth.frames.read import read_frame
+from sied_synth.progress import track
 from sied_synth.threads import ahead
 
 
-class DarkReader:
-    """Keeps each ISO's first darks decoded: a few in memory, and the rest on disk, where they
-    take no more space than the banks will.
-    """
+class FrameReader:
+    """Keeps each ISO's first darks decoded: a few in memory, and the rest in a scratch folder."""
 
     def __init__(self, scratch: Path) -> None:
+        self.area: Box | None = None
+        """Once this is set, only that part of each frame is given."""
         self._scratch = scratch
         self._kept: dict[str, Array | Path] = {}
         self._counts: Counter[int | None] = Counter()
 
-    def keep(self, frame: Frame) -> None:
+    def survey(self, paths: list[Path], what: str, keep: bool = False) -> list[Survey]:
+        surveys = []
+        for reading in track(ahead(read_frame, paths), f"Reading {what}", len(paths)):
+            frame = reading.result()
+            if min(frame.size) < MIN_SIDE:
+                raise InputError(
+                    f"{frame.name} is too small: a frame needs {MIN_SIDE} pixels a side."
+                )
+            frame.need_iso()
+            surveys.append(survey(frame))
+            if keep:
+                self._keep(frame)
+        return surveys
+
+    def survey_again(self, surveys: list[Survey]) -> list[Survey]:
+        """Of the usable area alone."""
+        if not self.area:
+            return surveys
+        parts = (each.frame.crop(*self.area) for each in surveys)
+        both = zip(parts, self.mosaics(surveys), strict=True)
+        return [survey(replace(part, mosaic=mosaic)) for part, mosaic in both]
+
+    def mosaics(self, surveys: list[Survey]) -> Iterator[Array]:
+        x, y, width, height = self.area or (0, 0, MAX_SIDE, MAX_SIDE)
+        for reading in ahead(self.whole_mosaic, surveys):
+            yield reading.result()[y : y + height, x : x + width]
+
+    def frames(self, surveys: list[Survey]) -> Iterator[Frame]:
+        for each, mosaic in zip(surveys, self.mosaics(surveys), strict=True):
+            yield replace(each.frame, mosaic=mosaic)
+
+    def whole_mosaic(self, surveyed: Survey) -> Array:
+        frame = surveyed.frame
+        kept = self._kept.get(frame.name)
+        if isinstance(kept, Path):
+            return np.load(kept)  # type: ignore[no-any-return]
+        return read_frame(frame.name).mosaic if kept is None else kept
+
+    def forget(self, surveys: list[Survey]) -> None:
+        for each in surveys:
+            if isinstance(kept := self._kept.pop(each.frame.name, None), Path):
+                kept.unlink()
+
+    def _keep(self, frame: Frame) -> None:
         self._counts[frame.iso] += 1
-        if len(self._kept) < MAX_BANK_FRAMES:
+        if len(self._kept) < MAX_DARKS:
             self._kept[frame.name] = frame.mosaic
-        elif self._counts[frame.iso] <= MAX_BANK_FRAMES:
-            self._kept[frame.name] = file = self._scratch / f"{len(self._kept)}.dark"
-            frame.mosaic.tofile(file)
-
-    def again(self, darks: list[Survey], windows: list[Frame]) -> Iterator[Array]:
-        """One mosaic at a time. The middles of the first few are added to `windows`."""
-        frames = [dark.frame for dark in darks]
-        for frame, reading in zip(frames, ahead(self._mosaic, frames), strict=True):
-            mosaic = reading.result()
-            if len(windows) < MAX_BANK_FRAMES:
-                middle = replace(frame, mosaic=mosaic).centre(*WINDOW).mosaic.copy()
-                windows.append(replace(frame, mosaic=middle, origin=(0, 0), cropped_from=None))
-            yield mosaic
-
-    def _mosaic(self, frame: Frame) -> Array:
-        kept = self._kept.pop(frame.name, None)
-        if not isinstance(kept, Path):
-            return read_frame(frame.name).mosaic if kept is None else kept
-        mosaic = np.fromfile(kept, np.uint16).reshape(frame.mosaic.shape)
-        kept.unlink()
-        return mosaic
+        elif self._counts[frame.iso] <= MAX_DARKS:
+            self._kept[frame.name] = path = self._scratch / f"{len(self._kept)}.dark"
+            with path.open("wb") as file:
+                np.save(file, frame.mosaic)

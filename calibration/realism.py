@@ -10,8 +10,9 @@ from sied_synth.calibration.survey import survey
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import tile_means, tile_over
 from sied_synth.frames.frame import Frame
+from sied_synth.sensor.calibrated import calibrated_state
 from sied_synth.sensor.documents import Camera, Realism
-from sied_synth.sensor.state import calibrated_state
+from sied_synth.sensor.readout import Readout
 from sied_synth.synthesis.histogram import kl_divergence
 from sied_synth.synthesis.sample import Recipe, synthesise
 from sied_synth.synthesis.source import noiseless_source
@@ -38,7 +39,9 @@ class _Statistics:
     spectrum: Array
 
 
-def compare(darks: list[Frame], camera: Camera) -> tuple[dict[str, Realism], Histograms]:
+def compare(
+    darks: list[Frame], camera: Camera, readout: Readout | None
+) -> tuple[dict[str, Realism], Histograms]:
     """`darks` are three or more windows, each standing for a whole small sensor."""
     width, height = darks[0].size
     camera = camera.model_copy(update={"width": width, "height": height})
@@ -69,9 +72,11 @@ def compare(darks: list[Frame], camera: Camera) -> tuple[dict[str, Realism], His
     seeds = range(-(-_SYNTHETIC // len(darks)) * len(darks))
     for out, left_out in enumerate(real):
         rest = [(out + ahead) % len(darks) for ahead in range(1, len(darks))]
-        entry, bank = fit_darks([surveys[i] for i in rest], (darks[i].mosaic for i in rest), 2)
-        # Without light, the gain plays no part.
-        state = replace(calibrated_state(camera, entry, bank), gain_dn_per_e=1.0)
+        entry, bank = fit_darks(
+            [surveys[i] for i in rest], [darks[i].mosaic for i in rest].copy, readout, 2
+        )
+        # Without light the gain plays no part, and no model could guess one dark's own offset.
+        state = replace(calibrated_state(camera, entry, bank), gain_dn_per_e=1.0).without_drift()
         no_light = noiseless_source(np.zeros((height, width)), darks[0].window, state)
         pairs[FLOOR] += [(left_out, real[i]) for i in rest]
         for model in MODELS:

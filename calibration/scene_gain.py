@@ -15,6 +15,7 @@ from sied_synth.frames.pairs import check_pair
 from sied_synth.frames.read import read_frame
 from sied_synth.frames.scenes import Scene
 from sied_synth.progress import track
+from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.model import SensorModel
 
 MAX_SCENES = 24
@@ -31,8 +32,13 @@ class _Evidence:
     clips_at: int | None
 
 
-def gains_from_scenes(scenes: list[Scene], model: SensorModel, findings: Findings) -> list[Gain]:
-    """A gain for each ISO whose scenes fix it to 5%, or else one from all of them together."""
+def gains_from_scenes(
+    scenes: list[Scene], model: SensorModel, findings: Findings, pairs_only: bool = False
+) -> list[Gain]:
+    """A gain for each ISO whose scenes fix it to 5%, or else one from all of them together.
+
+    With `pairs_only`, there are only gains of the first kind, and only from pairs.
+    """
     step = max(1, len(scenes) / MAX_SCENES)
     found = []
     for index in track(np.arange(0, len(scenes), step).astype(int), "Reading scenes"):
@@ -41,12 +47,12 @@ def gains_from_scenes(scenes: list[Scene], model: SensorModel, findings: Finding
         except InputError as error:
             findings.leave_out(str(scenes[index].long), str(error).rstrip("."))
     found = [each for each in found if len(each.points.signal) >= _LEAST_POINTS]
-    if any(each.paired for each in found):
+    if pairs_only or any(each.paired for each in found):
         found = [each for each in found if each.paired]
     isos = sorted({each.iso for each in found})
     own = [_fit([each for each in found if each.iso == iso], iso) for iso in isos]
     precise = [gain for gain in own if gain.margin < 0.05 * gain.dn_per_e]
-    if precise:
+    if precise or pairs_only:
         return precise
     if found and (pooled := _fit(found, isos[0])).margin < MAX_MARGIN * pooled.dn_per_e:
         return [pooled if found[0].paired else _allowing_for_grain(pooled)]
@@ -66,9 +72,13 @@ def _allowing_for_grain(gain: Gain) -> Gain:
 def _evidence(scene: Scene, model: SensorModel) -> _Evidence:
     long = read_frame(scene.long)
     model.camera.check(long, "It gives no gain")
+    sensor = model.state_of(long)
+    usable = SensorImage.of(long, sensor).usable_box()
+    whole_size, long = long.size, long.crop(*usable)
     clips_at = survey(long).clips_at
-    top, sensor = clips_at or long.white_dn, model.state_of(long)
+    top = clips_at or long.white_dn
     short = read_frame(scene.short) if scene.short else None
+    short = short.crop(*usable) if short and short.size == whole_size else None
     if short and short.sensor == long.sensor and not check_pair(short, long, top):
         sensors = model.state_of(short), sensor
         points = from_pair(short.centre(*_WINDOW), long.centre(*_WINDOW), sensors, top)
@@ -107,8 +117,8 @@ def _fit(found: list[_Evidence], iso: int) -> Gain:
     gain = float(np.average(gains, weights=weights))
     between = np.average((gains - gain) ** 2, weights=weights) / agrees.sum()
     # What texture may add unseen: more, the more scenes it has plainly spoilt.
-    doubt = 0.01 if found[0].paired else 0.04 + 0.08 * (1 - agrees.mean())
-    margin = 1.96 * np.sqrt(max(1 / weights.sum(), between) + (doubt * gain) ** 2)
+    unseen = 0.01 if found[0].paired else 0.04 + 0.08 * (1 - agrees.mean())
+    margin = 1.96 * np.sqrt(max(1 / weights.sum(), between) + (unseen * gain) ** 2)
     parts = [
         np.array(astuple(each.points)) * [[scale], [scale**2], [scale**2]]
         for each, scale, used in zip(found, scales, agrees, strict=True)

@@ -15,7 +15,6 @@ from sied_synth.compiled import Array
 from sied_synth.frames.cfa import whole_tiles
 from sied_synth.frames.frame import Frame
 from sied_synth.sensor.image import SensorImage
-from sied_synth.sensor.rounding import ROUNDING_VARIANCE
 from sied_synth.sensor.state import SensorState
 
 _U, _V = np.indices((BLOCK, BLOCK))
@@ -62,7 +61,7 @@ def from_frame(frame: Frame, sensor: SensorState, top: int) -> Points:
 
 
 def _dark(sensor: SensorState) -> float:
-    return sensor.pixel_sigma_dn**2 + ROUNDING_VARIANCE
+    return sensor.pixel_sigma_dn**2 + sensor.rounding_variance_dn2
 
 
 def _unclipped(squares: Array, top: int) -> Array:

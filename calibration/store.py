@@ -8,14 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sied_synth.calibration.realism import Histograms
-from sied_synth.calibration.report import profile_page
-from sied_synth.calibration.transfer import Gain
+from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.report.page import REPORT
+from sied_synth.sensor.calibrated import IsoArrays
 from sied_synth.sensor.documents import ProfileDocument
-from sied_synth.sensor.profile import DOCUMENT, Profile, array_file
-from sied_synth.sensor.state import IsoArrays
+from sied_synth.sensor.profile import DARK_CURRENT, DOCUMENT, array_name
 from sied_synth.storage import documents, locks
 from sied_synth.storage.files import PARTIAL, write_text
 
@@ -57,28 +55,22 @@ def staging(out: Path) -> Iterator[Path]:
             shutil.rmtree(out, ignore_errors=True)
 
 
-def stage_bank(stage: Path, iso: int, bank: IsoArrays) -> IsoArrays:
-    """Move a bank from memory to disk."""
-    files = {name: stage / array_file(iso, name) for name in vars(bank)}
-    for name, path in files.items():
-        np.save(path, getattr(bank, name))
-    return IsoArrays(
-        **{name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()}
-    )
+def stage_array(stage: Path, name: str, array: Array) -> Array:
+    """Move an array from memory to disk."""
+    np.save(path := stage / f"{name}.npy", array)
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def commit(
-    stage: Path, out: Path, profile: Profile, gains: list[Gain], histograms: dict[int, Histograms]
-) -> None:
-    write_text(stage / REPORT, profile_page(profile, gains, histograms))
-    write_text(stage / DOCUMENT, profile.document.to_json(indent=2))
+def commit(stage: Path, out: Path, document: ProfileDocument, report: str) -> None:
+    write_text(stage / REPORT, report)
+    write_text(stage / DOCUMENT, document.to_json(indent=2))
     # With the document gone first and back last, old and new files never pass for one profile.
-    for name in (REPORT, DOCUMENT):
+    for name in (REPORT, DOCUMENT, f"{DARK_CURRENT}.npy"):
         (out / name).unlink(missing_ok=True)
     for path in out.glob("iso*.npy"):
         iso = path.name[3:].partition("-")[0]
-        if iso.isdecimal() and path.name in (
-            array_file(int(iso), f.name) for f in fields(IsoArrays)
+        if iso.isdecimal() and path.stem in (
+            array_name(int(iso), f.name) for f in fields(IsoArrays)
         ):
             path.unlink()
     for path in [*stage.glob("*.npy"), stage / DOCUMENT, stage / REPORT]:

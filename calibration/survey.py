@@ -10,6 +10,8 @@ from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import subsample
 
 _CELL = 16
+_SAMPLE_PIXELS = 250_000
+_PILE_SHARE = 0.002  # of the pixels on one value: more than stuck ones account for
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class Survey:
     histogram: Array
     """Counts of each value from `lowest` up, in a sample of the pixels."""
     lowest: int
+    value_counts: tuple[Array, Array]
+    """The same for each CFA position: keys of position x 65536 + value, and their counts."""
     sigma_dn: float
     """A rough noise level, from differences of neighbours."""
 
@@ -36,10 +40,16 @@ class Survey:
         return float(self.tile.mean())
 
     @property
+    def median_dn(self) -> int:
+        return self.lowest + int(
+            np.searchsorted(np.cumsum(self.histogram), self.histogram.sum() / 2)
+        )
+
+    @property
     def clips_at(self) -> int | None:
         """The frame's highest value, where it is bright and many pixels are piled up on it."""
         peak, top = self.lowest + len(self.histogram) - 1, self.histogram[-1]
-        piled = top > 0.002 * self.histogram.sum() and top > 3 * self.histogram[-3:-1].sum()
+        piled = top > _PILE_SHARE * self.histogram.sum() and top > 3 * self.histogram[-3:-1].sum()
         return peak if piled and peak > self.frame.white_dn / 2 else None
 
 
@@ -57,7 +67,7 @@ def survey(frame: Frame) -> Survey:
     by_phase = columns / np.bincount(np.arange(height) % period)[:, None]
     tile = np.stack([by_phase[:, x::period].mean(axis=1) for x in range(period)], axis=1)
     cells = strips[:-1, : width // size * size].reshape(height // size, -1, size).sum(axis=2)
-    sample = subsample(frame.mosaic, period, 250_000 // period**2)
+    sample = subsample(frame.mosaic, period, _SAMPLE_PIXELS // period**2)
     lowest, middle = int(sample.min()), frame.centre(512, 512).mosaic.astype(np.float32)
     steps = abs(middle[:, period:] - middle[:, :-period])
     return Survey(
@@ -70,8 +80,19 @@ def survey(frame: Frame) -> Survey:
         row_squares=squares,
         histogram=np.bincount(sample.ravel() - lowest).astype(np.int32),
         lowest=lowest,
+        value_counts=_value_counts(sample, period),
         sigma_dn=float(np.sqrt(np.mean(steps.clip(0, 3 + 8 * np.median(steps)) ** 2) / 2)),
     )
+
+
+def _value_counts(sample: Array, period: int) -> tuple[Array, Array]:
+    keys, counts = [], []
+    for position, (y, x) in enumerate(np.ndindex(period, period)):
+        found = np.bincount(sample[y::period, x::period].ravel())
+        values = np.flatnonzero(found)
+        keys.append(position * 65536 + values)
+        counts.append(found[values])
+    return np.concatenate(keys, dtype=np.int32), np.concatenate(counts, dtype=np.int32)
 
 
 @kernel

@@ -11,6 +11,7 @@ from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
 
 BLOCK = 8
+_BINS = 24
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ def signal_blocks(frame: Frame, sensor: SensorState) -> Array:
     return blocks(SensorImage.of(frame, sensor).signal(), frame.period)
 
 
-def binned(signal: Array, excess: Array, bins: int = 24) -> Points:
-    """Means over groups of blocks of like signal."""
-    index = ((signal - signal.min()) / (np.ptp(signal) + 1e-9) * bins).astype(int)
+def binned(signal: Array, excess: Array, by: Array | None = None) -> Points:
+    """Means over groups of blocks that are alike in `by`, which defaults to the signal."""
+    by = signal if by is None else by
+    index = ((by - by.min()) / (np.ptp(by) + 1e-9) * _BINS).astype(int)
     groups = [index == i for i in np.flatnonzero(np.bincount(index) >= 8)]
     return Points(
         np.array([signal[group].mean() for group in groups]),

@@ -93,6 +93,13 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
 @click.option(
     "--equivalent-iso", type=click.IntRange(1), help="Hold the level in DN at this ISO's."
 )
+@click.option("--temperature", type=float, help="The sensor's, in Celsius.  [default: the darks']")
+@click.option(
+    "--black-drift",
+    type=click.FloatRange(0),
+    default=0.0,
+    help="Widen each frame's offset from black by this sigma, in electrons.",
+)
 @click.option(
     "--eta/--no-eta", default=True, help="Match each sample's Y histogram to the standard."
 )

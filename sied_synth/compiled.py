@@ -26,3 +26,8 @@ def inline(function: F) -> F:
     """Compile a piece of a kernel. It can't allocate, so its slices count no references."""
     options = {"error_model": "numpy", "forceinline": True, "_nrt": False}
     return cast(F, numba.njit(no_cpython_wrapper=True, **options)(function))
+
+
+def expression(function: F) -> F:
+    """Paste a one-line function into its callers. Unlike `inline`, it may return a slice."""
+    return cast(F, numba.njit(inline="always")(function))

@@ -8,11 +8,12 @@ import pytest
 import sied_synth as ss
 from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.darks import fit_darks
-from sied_synth.calibration.flats import gain_from_flats
+from sied_synth.calibration.flats import fit_flats
+from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.survey import survey
+from sied_synth.sensor.calibrated import calibrated_state
 from sied_synth.sensor.documents import Camera
 from sied_synth.sensor.model import SensorModel
-from sied_synth.sensor.state import calibrated_state
 from tests.helpers import (
     SMALL,
     calibrated,
@@ -83,15 +84,18 @@ def test_intervals_hold_the_truth_in_100_small_runs(tmp_path):
             np.random.default_rng(seed),
         )
         frames = [camera.capture(0, 200, rng) for _ in range(8)]
-        entry, bank = fit_darks([survey(f) for f in frames], (f.mosaic for f in frames))
+        entry, bank = fit_darks([survey(f) for f in frames], [f.mosaic for f in frames].copy)
         described = Camera(name="", width=128, height=96, cfa="RGGB", white_dn=camera.white_dn)
         sensor = SensorModel([calibrated_state(described, entry, bank)])
         shoot_flats(tmp_path, camera, 200)
         flats = [survey(ss.read_frame(path)) for path in (tmp_path / "flats").iterdir()]
-        gain = gain_from_flats(flats, sensor, Findings([]))
+        (gain,) = fit_flats({200: flats}, sensor, FrameReader(tmp_path), Findings([])).gains
         truths = (
             ((gain.dn_per_e - gain.margin, gain.dn_per_e + gain.margin), camera.gain_dn_per_e(200)),
-            (entry.black_ci[0], camera.dark_level_dn(200)[::2, ::2].mean()),
+            (
+                entry.black_ci[0],
+                camera.dark_level_dn(200)[::2, ::2][camera.hot_map_e[::2, ::2] == 0].mean(),
+            ),
             (entry.read_sigma_ci, camera.read_sigma_dn(200)),
             (entry.row_sigma_ci, camera.row_sigma_dn(200)),
         )

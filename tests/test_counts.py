@@ -10,9 +10,9 @@ import pytest
 from scipy import stats
 
 from sied_synth.sensor.rounding import rounding_effect
+from sied_synth.sensor.tukey import tukey_sigma
 from sied_synth.synthesis.backend.counts import draw_counts, log_none_per_mean
 from sied_synth.synthesis.backend.lanes import BLOCK, fill_bits, fill_normal, fill_tukey, row_key
-from sied_synth.synthesis.terms import tukey_sigma
 
 
 @numba.njit

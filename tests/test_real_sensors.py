@@ -179,7 +179,7 @@ def test_an_interleaved_jpeg_xl_dng_shows_what_its_preview_shows():
 
 def test_dumps_are_read_by_sensor_toml_and_the_clipped_dark_is_caught(tmp_path):
     folder = copy_of(real_data("files/dumps-12bit"), tmp_path / "darkframes")
-    assert ss.read_frame(folder / "chart.raw").sensor == "1920x1080 BGGR, white 4095"
+    assert ss.read_frame(folder / "chart.raw").sensor == "1920x1080 BGGR"
     (folder / "chart.raw").unlink()
     assert "it is clipped: 32% of its pixels sit at 0" in run(tmp_path, "calibrate", code=1).stderr
 

@@ -56,7 +56,7 @@ def test_black_scale_and_colours(tmp_path, cfa, bits, black, extra):
         )
         assert r[red].mean() > 3 * b[red].mean()
     assert abs(g[unlit].mean()) < 0.02 * value.mean() + camera.shading_e / 30_000
-    assert ss.read_frame(root / sample["low"]).sensor == "3840x2160 RGGB, white 16383"
+    assert ss.read_frame(root / sample["low"]).sensor == "3840x2160 RGGB"
     (band,) = run_json(tmp_path, "verify-kl")["bands"]
     assert (band["level_ratio"], band["noise_ratio"]) == pytest.approx((1, 1), abs=0.03)
     if cfa == "BGGR" and find_spec("torch"):  # mirrored and rescaled

@@ -82,8 +82,13 @@ class Capture:
             return self.sensor.span_dn
         return self.tags.white_dn - float(self.isp.black_dn.mean())
 
-    def signal(self) -> Array:
-        """(H, W) float32, with black at 0 and white at 1. A known fixed pattern is removed too."""
+    def signal(self, unclipped: bool = False) -> Array:
+        """(H, W) float32, with black at 0 and white at 1. A known fixed pattern is removed too.
+
+        `unclipped` also undoes, on average, a known clipping of the shadows.
+        """
+        if self.sensor and unclipped:
+            return self.image.unclipped_signal(1 / self.span_dn)
         if self.sensor:
             return self.image.signal(1 / self.span_dn)
         black = tile_over(self.isp.black_dn.astype(np.float32), self.values.shape)

@@ -23,6 +23,7 @@ PAPER_TEST_FRACTION = 180 / 1680
 
 Flip = tuple[bool, bool]
 """Whether a crop is stored mirrored in x, and in y."""
+DarkCurrentBasis = Literal["measured", "as in the darks", "unmeasured"]
 SourceChoice = Literal["auto", "short", "long"]
 
 
@@ -44,6 +45,16 @@ class Settings(Model):
     crops_per_scene: int = Field(default=1, ge=1, le=1000)
     test_fraction: float = Field(default=PAPER_TEST_FRACTION, ge=0, le=1)
     layout: str = "native"
+    # Runs hold a hash of this model's repr, so keys that came later are left out of it.
+    temperature: float | None = Field(default=None, ge=-273.15, le=200, repr=False)
+    black_drift: float = Field(default=0.0, ge=0, le=1e6, repr=False)
+
+    @property
+    def identity(self) -> object:
+        """For a hash that stays the same when a key with a default is added."""
+        later = {name for name, field in Settings.model_fields.items() if not field.repr}
+        changed = self.model_dump(include=later, exclude_defaults=True)
+        return (self, changed) if changed else self
 
 
 class Input(Model):
@@ -71,6 +82,7 @@ class DatasetDocument(Model):
     white_balance: Triple | None
     """For references that state none."""
     scenes: dict[str, SceneEntry]
+    dark_current: DarkCurrentBasis | None = None
 
     @property
     def electrons_per_lux(self) -> float | None:
@@ -118,6 +130,11 @@ class ManifestEntry(Model):
     orientation: int
     flip: Flip
     sha256: dict[str, str]
+    white_dn: PositiveInt | None = None
+    temperature_c: float | None = None
+    reference_white_dn: PositiveInt | None = None
+    reference_exposure_s: float | None = None
+    reference_temperature_c: float | None = None
 
 
 class Record(Model):

@@ -79,7 +79,7 @@ def write_index(out: Path, document: DatasetDocument) -> list[tuple[Place, Recor
     """Rebuild the manifest from the records, which are returned. None is a sample still to do."""
     records = [(place, load_record(out, place.id)) for place in all_places(document)]
     samples = sorted((r.sample for _, r in records if r and r.sample), key=lambda sample: sample.id)
-    write_text(out / MANIFEST, "".join(sample.to_json() for sample in samples))
+    write_text(out / MANIFEST, "".join(sample.to_json(as_read=True) for sample in samples))
     for name, text in layout_of(document).index_files(samples).items():
         write_text(out / name, text)
     return records

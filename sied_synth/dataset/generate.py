@@ -33,6 +33,8 @@ def generate(
     f_number: float | None = None,
     iso: int | tuple[int, int] | None = None,
     equivalent_iso: int | None = None,
+    temperature: float | None = None,
+    black_drift: float = 0.0,
     eta: bool = True,
     source: SourceChoice = "auto",
     noise: str = "calibrated",
@@ -71,6 +73,10 @@ def generate(
         The default is the paper's range, as far as the profile supports it.
     equivalent_iso : int, optional
         Hold the level in DN that this ISO gives, whichever ISO is drawn.
+    temperature : float, optional
+        The sensor's, in degrees Celsius. It sets the dark current. The default is the darks'.
+    black_drift : float
+        Widens each frame's random offset from black, by a sigma of this many electrons.
     eta : bool
         Whether to search for Eq. 1's eta.
     source : {"auto", "short", "long"}
@@ -123,6 +129,8 @@ def generate(
             f_number=f_number,
             iso=_as_pair(iso),
             equivalent_iso=equivalent_iso,
+            temperature=temperature,
+            black_drift=black_drift,
             eta=eta,
             source=source,
             noise=one_of("noise", noise, NOISE_MODELS),

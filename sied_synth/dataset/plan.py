@@ -13,7 +13,7 @@ from sied_synth.dataset.documents import DatasetDocument, Input, SceneEntry, Set
 from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.places import scene_places
 from sied_synth.dataset.shots import FOREIGN_HINT, DecodedFrames, Skip, load_shot
-from sied_synth.dataset.targets import band_target
+from sied_synth.dataset.targets import band_target, dark_current_basis
 from sied_synth.dataset.worker import crop_of
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
@@ -21,7 +21,10 @@ from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
 from sied_synth.frames.isp import grey_world
 from sied_synth.frames.scenes import Scene, Split, find_scenes
 from sied_synth.frames.window import subsample
+from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.model import with_measured_black
 from sied_synth.sensor.profile import Profile
+from sied_synth.storage.documents import FORMAT_VERSION
 from sied_synth.storage.files import digest_of, relative_to
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.lux_calibration import (
@@ -85,7 +88,11 @@ def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocum
     layout_of(document).check()
     for band in bands:
         band_target(document, profile.sensor, band)
-    return document.model_copy(update={"scenes": _split(request, document)})
+    document = document.model_copy(update={"scenes": _split(request, document)})
+    if document == earlier:
+        return document
+    basis, _ = dark_current_basis(document, profile.sensor)
+    return document.model_copy(update={"format_version": FORMAT_VERSION, "dark_current": basis})
 
 
 def _shuffled(request: Request) -> list[str]:
@@ -136,9 +143,10 @@ def _white_balance(request: Request) -> Triple | None:
         try:
             frame = request.decoded.read(request.scenes[key].long)
             profile.camera.check(frame, FOREIGN_HINT)
-            black = profile.sensor.state_of(frame).black_dn
-            few = subsample(frame.mosaic, frame.period, _BALANCE_TILES)
-            frames.append(Frame(few, frame.cfa, frame.white_dn, frame.window.in_phase(black)))
+            image = SensorImage.of(frame, profile.sensor.state_of(frame))
+            usable = with_measured_black(frame, image.sensor).crop(*image.usable_box())
+            few = subsample(usable.mosaic, frame.period, _BALANCE_TILES)
+            frames.append(Frame(few, usable.cfa, usable.white_dn, usable.black_dn))
         except InputError as error:
             errors.append(error)
             continue

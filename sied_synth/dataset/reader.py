@@ -1,6 +1,6 @@
 """The one reader of stored datasets, for verification, reports, training and scoring."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -77,18 +77,22 @@ class Dataset:
         sensor = None
         if self.profile:
             measured = self.measured_sensor(entry)
-            shift = self.layout.black_shift_dn(measured.black_dn)
+            shift = self.layout.black_shift_dn(measured.black_dn, measured.white_dn)
             sensor = applied_terms(self.document.settings.noise, measured, shift).sensor
-        return self._read(entry, entry.low, entry.iso, entry.black_dn, sensor)
+        tags = self._tags(entry, entry.low, entry.iso, entry.black_dn, entry.white_dn)
+        return self._read(entry, entry.low, tags, sensor)
 
     def reference_raw(self, entry: ManifestEntry) -> Capture:
-        sensor, iso = None, entry.reference_iso
+        name, iso, sensor = entry.reference_raw, entry.reference_iso, None
+        tags = self._tags(entry, name, iso, entry.reference_black_dn, entry.reference_white_dn)
         if self.profile:
-            sensor = self.sensor.state_near(iso)
             black = self._tile(entry.reference_black_dn)
+            sensor = self.sensor.state_with_levels(
+                iso, black, tags.white_dn, entry.reference_exposure_s, entry.reference_temperature_c
+            )
             if entry.source == "foreign" or not np.allclose(black, sensor.black_dn, rtol=0):
                 sensor = sensor.on_plain_black(black)
-        return self._read(entry, entry.reference_raw, iso, entry.reference_black_dn, sensor)
+        return self._read(entry, name, tags, sensor)
 
     def reference(self, entry: ManifestEntry) -> Array:
         """(H, W, 3) uint8 sRGB, laid out as the mosaics are."""
@@ -124,31 +128,34 @@ class Dataset:
             )
         return np.reshape(values, (period, period))
 
-    def _read(
-        self,
-        entry: ManifestEntry,
-        name: str,
-        iso: int,
-        black_dn: list[float],
-        sensor: SensorState | None,
-    ) -> Capture:
+    def _tags(
+        self, entry: ManifestEntry, name: str, iso: int, black_dn: list[float], white_dn: int | None
+    ) -> Frame:
         camera, (x, y, width, height) = self.document.camera, entry.crop
-        black = shift_tile(self._tile(black_dn), x, y)
-        stored = self.layout.read_mosaic(inside(self.folder, name), black, entry.flip)
-        if stored.values.shape != (height, width):
-            raise InputError(f"{self.folder / name} doesn't fit its crop, {list(entry.crop)}.")
-        tags = Frame(
+        return Frame(
             blank((height, width)),
             shift_cfa(camera.pattern, x, y),
-            camera.white_dn,
-            black + self.layout.black_shift_dn(black),
+            white_dn or camera.white_dn,
+            shift_tile(self._tile(black_dn), x, y),
             iso=iso,
             white_balance=entry.white_balance,
-            color_matrix=stored.color_matrix or camera.color_matrix,
-            gain_maps=stored.gain_maps,
             origin=(x, y),
             cropped_from=(camera.width, camera.height),
             name=str(self.folder / name),
+        )
+
+    def _read(
+        self, entry: ManifestEntry, name: str, tags: Frame, sensor: SensorState | None
+    ) -> Capture:
+        stored = self.layout.read_mosaic(inside(self.folder, name), tags, entry.flip)
+        if stored.values.shape != tags.mosaic.shape:
+            raise InputError(f"{tags.name} doesn't fit its crop, {list(entry.crop)}.")
+        assert tags.black_dn is not None
+        tags = replace(
+            tags,
+            black_dn=tags.black_dn + self.layout.black_shift_dn(tags.black_dn, tags.white_dn),
+            color_matrix=stored.color_matrix or self.document.camera.color_matrix,
+            gain_maps=stored.gain_maps,
         )
         return Capture(tags, stored.values, tags.window, sensor, stored.added_variance_dn2)
 

@@ -132,7 +132,8 @@ def _begin(
             raise InputError(f"Another run has just changed {out}. Run the command again.")
         if overwrite and now:
             folder.delete(out, now)
-        write_text(out / DOCUMENT, document.to_json(indent=2))
+        if overwrite or now != document:
+            write_text(out / DOCUMENT, document.to_json(indent=2))
         (out / RECORDS).mkdir(exist_ok=True)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from sied_synth.dataset.documents import LONG_ONLY, OUT_OF_REACH, DatasetDocument, Record
 from sied_synth.dataset.places import Place
-from sied_synth.dataset.targets import band_target
+from sied_synth.dataset.targets import band_target, dark_current_basis
 from sied_synth.sensor.model import SensorModel, describe_ranges
 
 
@@ -74,12 +74,8 @@ def describe_plan(document: DatasetDocument, model: SensorModel) -> list[str]:
         )
         read_e += [sensor.read_variance_dn2**0.5 / sensor.gain_dn_per_e for sensor in sensors]
     lines.append(f"For comparison, read noise is {_span(read_e)} electrons.")
-    times = {state.exposure_s for state in model.calibrated if state.exposure_s}
-    if far := sorted(time for time in times if not 0.25 <= time / document.exposure_s <= 4):
-        lines.append(
-            f"The darks were shot at {', '.join(f'{time:.3g}' for time in far)} s, far from the "
-            f"target's {document.exposure_s:g} s, so dark current and hot pixels will differ."
-        )
+    if advice := dark_current_basis(document, model)[1]:
+        lines.append(advice)
     return lines
 
 

@@ -98,8 +98,9 @@ def run_job(job: Job) -> str | None:
 
 def crop_of(document: DatasetDocument, place: Place, shot: Shot) -> tuple[Shot, Flip]:
     rng = np.random.default_rng(seed_of(document, place.scene_key, place.crop_index))
-    box, flip = layout_of(document).choose_crop(shot.reference, rng)
-    return shot.crop(*box), flip
+    usable = shot.crop(*shot.long.image.usable_box())
+    box, flip = layout_of(document).choose_crop(usable.reference, rng)
+    return usable.crop(*box), flip
 
 
 def _run_crop(
@@ -164,13 +165,17 @@ def _write_sample(
     reference_hashes: dict[str, str],
 ) -> ManifestEntry:
     document, layout, light = job.document, layout_of(job.document), drawn.light
-    black_shift = layout.black_shift_dn(light.sensor.black_dn)
+    black_shift = layout.black_shift_dn(light.sensor.black_dn, light.sensor.white_dn)
     recipe, factor = replace(drawn.recipe, black_shift_dn=black_shift), drawn.search.factor
     sample = synthesise(recipe, source)
 
-    # An equivalent ISO changes the electrons, as another exposure time would.
-    seconds = document.exposure_s * light.electrons_per_unit / document.electrons_per_unit
-    low = replace(as_frame(sample, shot.reference), exposure_s=seconds, f_number=document.f_number)
+    seconds, celsius = light.exposure_s, light.sensor.temperature_c
+    low = replace(
+        as_frame(sample, shot.reference),
+        exposure_s=seconds,
+        f_number=document.f_number,
+        temperature_c=celsius,
+    )
     parts = layout.encode_mosaic(low, flip, recipe.seed)
     low_hash = write_bytes(inside(job.out, place.paths.low), *parts)
 
@@ -211,6 +216,11 @@ def _write_sample(
         white_balance=shot.reference.white_balance,
         orientation=shot.reference.orientation,
         flip=flip,
+        white_dn=light.sensor.white_dn,
+        temperature_c=celsius,
+        reference_white_dn=shot.reference.white_dn,
+        reference_exposure_s=shot.reference.exposure_s,
+        reference_temperature_c=shot.reference.temperature_c,
         sha256=reference_hashes | {"low": low_hash},
     )
 

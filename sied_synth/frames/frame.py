@@ -191,8 +191,8 @@ class Frame:
 
     @property
     def sensor(self) -> str:
-        """What tells one camera from another."""
-        return describe_sensor(self.sensor_size, self.sensor_cfa, self.white_dn)
+        """What tells one camera from another. Black and white don't, since they move with ISO."""
+        return describe_sensor(self.sensor_size, self.sensor_cfa)
 
     def need_iso(self) -> int:
         """The ISO. Raises InputError, which says how to give it, if the frame states none."""
@@ -252,8 +252,8 @@ class Frame:
         return self.crop(x - x % self.period, y - y % self.period, width, height)
 
 
-def describe_sensor(size: tuple[int, int], cfa: Cfa, white_dn: int) -> str:
-    return f"{size[0]}x{size[1]} {cfa_name(cfa)}, white {white_dn}"
+def describe_sensor(size: tuple[int, int], cfa: Cfa) -> str:
+    return f"{size[0]}x{size[1]} {cfa_name(cfa)}"
 
 
 def need_frame(frame: object) -> Frame:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import safetensors.torch
 import torch
+from pydantic import field_validator
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -17,8 +18,7 @@ from sied_synth.restoration.models.catalogue import build
 from sied_synth.restoration.models.network import Network
 from sied_synth.restoration.settings import Settings
 from sied_synth.sensor.documents import ProfileDocument
-from sied_synth.sensor.profile import Profile
-from sied_synth.sensor.state import IsoArrays
+from sied_synth.sensor.profile import Profile, array_name, assemble_profile
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
 from sied_synth.storage.files import PathArgument, write_bytes
@@ -55,6 +55,12 @@ class Run(Model):
     progress: float = 0
     latent_spread: float | None = None
 
+    @field_validator("sensor")
+    @classmethod
+    def _without_white(cls, text: str) -> str:
+        """Format 1 counted the white level as part of a camera's identity."""
+        return text.partition(", white ")[0]
+
     def __repr__(self) -> str:
         model, minutes = self.recipe.settings.model, self.seconds / 60
         return f"<Run of the {model} model: {self.step} steps in {minutes:.1f} minutes>"
@@ -85,9 +91,9 @@ def load(path: Path, model: type[M]) -> tuple[dict[str, Tensor], M]:
 
 
 def save_sensor(folder: Path, profile: Profile) -> None:
-    """What restoring needs of a profile: its figures and fixed patterns, and none of its darks."""
-    patterns = {str(iso): torch.tensor(arrays.fixed) for iso, arrays in profile.arrays.items()}
-    save(folder / SENSOR, patterns, profile.document)
+    """What restoring needs of a profile: its figures and maps, and none of its darks."""
+    arrays = profile.named_arrays(with_darks=False)
+    save(folder / SENSOR, {name: torch.tensor(a) for name, a in arrays.items()}, profile.document)
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,9 +140,10 @@ def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Ch
     load_weights(network, weights, folder)
     profile = None
     if run.has_profile:
-        patterns, document = load(folder / SENSOR, ProfileDocument)
-        arrays = {int(iso): IsoArrays(fixed.numpy()) for iso, fixed in patterns.items()}
-        profile = Profile(document, arrays)
+        tensors, document = load(folder / SENSOR, ProfileDocument)
+        # Format 1 held only the fixed patterns, each under its ISO.
+        named = {array_name(int(k), "fixed") if k.isdecimal() else k: v for k, v in tensors.items()}
+        profile = assemble_profile(document, lambda k: named[k].numpy(), folder, with_darks=False)
     return Checkpoint(network.to(pick_device(device)).eval(), run, profile)
 
 

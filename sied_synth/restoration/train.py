@@ -110,7 +110,7 @@ def train(
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
     made_with = pairs.dataset and (
-        pairs.dataset.document.settings,
+        pairs.dataset.document.settings.identity,
         pairs.dataset.document.profile.hash,
     )
     recipe = RunRecipe(

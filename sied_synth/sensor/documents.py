@@ -1,13 +1,14 @@
 """What `profile.json` holds. `docs/formats.md` describes each key."""
 
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, parse_cfa
 from sied_synth.frames.frame import Frame, Matrix, Triple, describe_sensor
+from sied_synth.sensor.effects import CameraEffects, IsoEffects
 from sied_synth.storage.documents import FORMAT_VERSION, Model
 
 Interval = tuple[float, float]
@@ -20,6 +21,7 @@ class Camera(Model):
     height: PositiveInt
     cfa: str
     white_dn: PositiveInt
+    """At the lowest calibrated ISO. Other ISOs may have their own."""
     white_balance: Triple | None = None
     color_matrix: Matrix | None = None
     has_iso_speed: bool = True
@@ -31,7 +33,7 @@ class Camera(Model):
 
     @property
     def sensor(self) -> str:
-        return describe_sensor((self.width, self.height), self.pattern, self.white_dn)
+        return describe_sensor((self.width, self.height), self.pattern)
 
     def check(self, frame: Frame, remedy: str = "Calibrate that camera.") -> None:
         """Refuse a frame that this camera can't have taken."""
@@ -80,11 +82,12 @@ class IsoProfile(Model):
     shading_dn: float
     hot_pixels: int
     saturation_dn: PositiveInt
-    exposure_s: PositiveFloat | None
+    exposure_s: NonNegativeFloat | None
     darks: int = Field(ge=2)
     bank_frames: PositiveInt
     analog: Analog
     realism: dict[str, Realism] = {}
+    effects: IsoEffects = IsoEffects()
 
 
 class UnsupportedRange(Model):
@@ -94,6 +97,8 @@ class UnsupportedRange(Model):
     above: int
     switch_found: bool
     """True where the noise shows a switch, False where the darks can't rule one out."""
+    cause: Literal["gain switch", "levels", "readout"] = "gain switch"
+    """What differs between the two: conversion gain, black or white, or the emitted values."""
 
 
 class LeftOut(Model):
@@ -106,6 +111,7 @@ class ProfileDocument(Model):
     camera: Camera
     isos: list[IsoProfile] = Field(min_length=1)
     closed_gaps: list[UnsupportedRange] = []
+    effects: CameraEffects = CameraEffects()
     left_out: list[LeftOut] = []
     notes: list[str] = []
     advice: list[str] = []
@@ -121,4 +127,12 @@ class ProfileDocument(Model):
             raise ValueError(f"black_dn needs {positions} values")
         if (isos := [entry.iso for entry in self.isos]) != sorted(set(isos)):
             raise ValueError("isos must be in rising order")
+        for entry in self.isos:
+            if len(entry.colour_bias_dn) < 2 or set(map(len, entry.colour_bias_dn)) != {positions}:
+                raise ValueError(f"colour_bias_dn needs {positions} values for each dark")
+            if entry.saturation_dn > (entry.effects.white_dn or self.camera.white_dn):
+                raise ValueError("saturation_dn is above white")
+        x, y, width, height = self.effects.usable_area or (0, 0, 1, 1)
+        if x + width > self.camera.width or y + height > self.camera.height:
+            raise ValueError("usable_area is outside the sensor")
         return self

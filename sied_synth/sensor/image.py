@@ -7,11 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.errors import InputError
 from sied_synth.frames.cfa import tile_means
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import Window
-from sied_synth.sensor import planes
+from sied_synth.sensor import clipping, planes
 from sied_synth.sensor.state import SensorState
+
+_LIFT_PIXELS = 500_000  # enough for the mean of what clipping adds
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +39,50 @@ class SensorImage:
     def subsample(self, tiles: int) -> "SensorImage":
         return SensorImage(*self.window.subsample(self.values, tiles), self.sensor)
 
+    def usable_box(self) -> tuple[int, int, int, int]:
+        """(x, y, width, height) in this image of the part inside the sensor's junk borders."""
+        own, area = self.window, self.sensor.usable_area
+        x, y = max(area.x - own.x, 0), max(area.y - own.y, 0)
+        width = min(area.x + area.width - own.x, own.width) - x
+        height = min(area.y + area.height - own.y, own.height) - y
+        if min(width, height) < own.period:
+            raise InputError(f"The crop at ({own.x}, {own.y}) lies in the sensor's junk border.")
+        return x, y, width, height
+
+    def usable_part(self) -> "SensorImage":
+        box = self.usable_box()
+        return self if box[2:] == self.values.shape[::-1] else self.crop(*box)
+
     def signal(self, scale: float = 1.0) -> Array:
         """(H, W) float32: `scale` times the DN above black and the pattern. Negatives are kept."""
-        out = np.empty(self.values.shape, np.float32)
+        out, sensor = np.empty(self.values.shape, np.float32), self.sensor
         planes.subtract_dark_level(
             planes.plane(self.values),
-            planes.tile_rows(self.sensor.analog_black_dn, self.window),
-            planes.pattern_planes(self.sensor.pattern, self.window),
+            planes.tile_rows(sensor.analog_black_dn, self.window),
+            planes.planes_under(self.window, sensor.pattern, planes.PATTERN_PLANES),
+            planes.plane_under(self.window, sensor.live_map),
             np.float32(scale),
             out,
         )
         return out
+
+    def unclipped_signal(self, scale: float = 1.0) -> Array:
+        """As `signal`, with the mean that it would have if the camera didn't clip its shadows."""
+        if not self.sensor.clips:
+            return self.signal(scale)
+        signal = self.signal()
+        if (lift := clipping.lift_dn(self.values, signal, self.window, self.sensor)) is not None:
+            signal -= lift
+        return signal * np.float32(scale)
+
+    @cached_property
+    def clipping_lift_dn(self) -> float:
+        """How much clipping has raised the mean."""
+        if not self.sensor.clips:
+            return 0.0
+        few = self.subsample(_LIFT_PIXELS // self.sensor.period**2)
+        lift = clipping.lift_dn(few.values, few.signal(), few.window, self.sensor)
+        return 0.0 if lift is None else float(lift.mean(dtype=float))
 
     @cached_property
     def expo_dn(self) -> float:
@@ -54,11 +90,15 @@ class SensorImage:
         if self.known_expo_dn is not None:
             return self.known_expo_dn
         sensor, window = self.sensor, self.window
+        if sensor.live_map is not None:  # a dead pixel's value may be far from its stored one
+            return float(tile_means(self.signal(), sensor.period).mean()) - self.clipping_lift_dn
         level = tile_means(self.values, sensor.period).mean() - sensor.analog_black_dn.mean()
-        if window.shape != (sensor.camera.height, sensor.camera.width):  # where its mean is 0
+        if window.shape == (sensor.camera.height, sensor.camera.width):
+            level -= sensor.pattern_mean_dn
+        else:
             for part in sensor.pattern:
-                level -= planes.pattern_mean(planes.plane_under(window, part), window.shape)
-        return float(level)
+                level -= planes.pattern_mean(planes.plane_under(window, *part), window.shape)
+        return float(level) - self.clipping_lift_dn
 
     @property
     def expo_e(self) -> float:
@@ -70,4 +110,5 @@ class SensorImage:
         sensor, (height, width) = self.sensor, self.values.shape
         black = sensor.offset_sigma_dn**2 + sensor.black_error_dn**2
         lines = sensor.row_sigma_dn**2 / height + sensor.column_sigma_dn**2 / width
-        return math.sqrt(black + lines + sensor.read_variance_dn2 / self.values.size)
+        clipped = (clipping.LIFT_ERROR * self.clipping_lift_dn) ** 2
+        return math.sqrt(black + lines + clipped + sensor.read_variance_dn2 / self.values.size)

@@ -1,17 +1,21 @@
-"""Large arrays as the kernels read them. NumPy is slow at float16, so these work on its bits."""
+"""Large arrays in the flat form that kernels read, and the kernel that takes the dark level off."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, int32
+from numpy import float32
 from numpy.lib.stride_tricks import as_strided
 
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import tile_over
 from sied_synth.frames.frame import MAX_SIDE
 from sied_synth.frames.window import Window
-from sied_synth.instructions import fma, from_half, reinterpret
+from sied_synth.instructions import fma, from_half
 from sied_synth.sensor.state import WeightedMap
+
+PATTERN_PLANES = 3
+"""A fixed pattern has at most two calibrated ISOs' maps, and the dark current's."""
 
 
 class Plane(NamedTuple):
@@ -40,42 +44,52 @@ def plane(array: Array, weight: float = 1.0, origin: tuple[int, int] = (0, 0)) -
     return Plane(flat, stride, float32(weight))
 
 
-NOTHING = plane(np.broadcast_to(np.zeros(MAX_SIDE, np.float16), (1, MAX_SIDE)), 0)._replace(
-    stride=0
-)
+NOTHING = plane(np.zeros((1, MAX_SIDE), np.float16), 0)._replace(stride=0)
 """In place of a map, for a frame of any size."""
 
 
-def pattern_planes(pattern: tuple[WeightedMap, ...], window: Window) -> tuple[Plane, Plane]:
-    """The part of a fixed pattern under a window. Kernels always take two maps."""
-    first, second, *_ = *(plane_under(window, each) for each in pattern), NOTHING, NOTHING
-    return first, second
-
-
-def plane_under(window: Window, sensor_map: WeightedMap) -> Plane:
+def plane_under(window: Window, values: Array | None, weight: float = 1.0) -> Plane:
+    """The part of a whole-sensor map that lies under a window."""
+    if values is None:
+        return NOTHING
     if window.step == 1:
-        return plane(sensor_map.values, sensor_map.weight, (window.x, window.y))
-    return plane(window.cut(sensor_map.values), sensor_map.weight)
+        return plane(values, weight, (window.x, window.y))
+    return plane(window.cut(values), weight)
 
 
-def tile_rows(tile: Array, window: Window) -> Array:
-    """(p, W) float32: a tile from the sensor's corner, repeated across a window."""
-    in_phase = window.in_phase(tile).astype(np.float32)
+def planes_under(window: Window, maps: Iterable[WeightedMap], count: int) -> tuple[Plane, ...]:
+    """Always `count` of them, so that a kernel is compiled once."""
+    planes = [plane_under(window, *each) for each in maps]
+    assert len(planes) <= count
+    return (*planes, *[NOTHING] * (count - len(planes)))
+
+
+def tile_rows(tile: Array, window: Window, dtype: type = np.float32) -> Array:
+    """(p, W): a tile from the sensor's corner, repeated across a window."""
+    in_phase: Array = window.in_phase(tile).astype(dtype)
     return np.ascontiguousarray(tile_over(in_phase, (len(tile), window.width)))
 
 
 @kernel
 def subtract_dark_level(
-    mosaic: Plane, black: Array, patterns: tuple[Plane, Plane], scale: float32, out: Array
+    mosaic: Plane, black: Array, pattern: tuple[Plane, ...], live: Plane, scale: float32, out: Array
 ) -> None:
-    """out = (mosaic - black - two weighted float16 patterns) x scale. `black` is (p, W)."""
-    first, second = patterns
+    """out = (mosaic - black - pattern) x scale, and 0 for dead pixels. `black` is (p, W)."""
+    first, second, third = pattern
     for y in range(len(out)):
         row, values, level = out[y], mosaic.flat[y * mosaic.stride :], black[y % len(black)]
         a, b = first.flat[y * first.stride :], second.flat[y * second.stride :]
         for x in range(len(row)):
             rest = fma(from_half(a[x]), -first.weight, float32(values[x]) - level[x])
             row[x] = fma(from_half(b[x]), -second.weight, rest) * scale
+        if third.weight:
+            c = third.flat[y * third.stride :]
+            for x in range(len(row)):
+                row[x] = fma(from_half(c[x]), -third.weight * scale, row[x])
+        if live.weight:
+            alive = live.flat[y * live.stride :]
+            for x in range(len(row)):
+                row[x] = row[x] if alive[x] else float32(0)
 
 
 @kernel
@@ -86,20 +100,3 @@ def pattern_mean(pattern: Plane, shape: tuple[int, ...]) -> float:
         for x in range(shape[1]):
             columns[x] += from_half(values[x])
     return float(columns.sum() * pattern.weight / (shape[0] * shape[1]))
-
-
-def to_half(image: Array, out: Array, offset: Array | None = None, scale: float = 1.0) -> None:
-    """out = (image - offset) x scale, as float16 and clipped to its range. `offset` is (p, W)."""
-    rows = np.zeros((1, image.shape[1])) if offset is None else offset
-    _to_half(image, rows.astype(np.float32), float32(scale), out.view(np.int16))
-
-
-@kernel
-def _to_half(image: Array, offset: Array, scale: float32, out: Array) -> None:
-    for y in range(len(image)):
-        values, less, row = image[y], offset[y % len(offset)], out[y]
-        for x in range(len(row)):
-            bits = reinterpret((values[x] - less[x]) * scale)
-            size = int32(int32(int32(bits & 0x7FFFFFFF) + 0x1000) >> 13) - int32(112 << 10)
-            size = min(max(int32(size), int32(0)), int32(0x7BFF))
-            row[x] = int32(size | int32(int32(bits >> 16) & 0x8000))

@@ -1,7 +1,7 @@
 """A camera's Profile: all that calibration measured, as it is stored in a folder."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +11,14 @@ import numpy as np
 from sied_synth.arguments import as_path
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.sensor.calibrated import IsoArrays, SharedEffects, calibrated_state
 from sied_synth.sensor.documents import Camera, IsoProfile, ProfileDocument
 from sied_synth.sensor.model import SensorModel, describe_ranges, supported_ranges
-from sied_synth.sensor.state import IsoArrays, calibrated_state
 from sied_synth.storage import documents
 from sied_synth.storage.files import PathArgument, digest_of, relative_to
 
-DOCUMENT = "profile.json"
+DOCUMENT, DARK_CURRENT = "profile.json", "dark-current"
+DARK_ARRAYS = ("pixels", "rows", "columns")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +46,7 @@ class Profile:
 
     document: ProfileDocument
     arrays: Mapping[int, IsoArrays]
+    dark_current_e_per_s: Array | None = None
     path: Path | None = None
 
     def __repr__(self) -> str:
@@ -54,7 +56,7 @@ class Profile:
     def __reduce__(self) -> tuple[object, ...]:
         """Another process reopens the arrays, so they are not copied to it."""
         if self.path is None:
-            return Profile, (self.document, self.arrays)
+            return Profile, (self.document, self.arrays, self.dark_current_e_per_s)
         return load_profile, (self.path.absolute(),)
 
     @property
@@ -73,14 +75,34 @@ class Profile:
     @cached_property
     def digest(self) -> str:
         """A hash of what synthesis depends on. It stays the same when folders are moved."""
-        return digest_of(self.document.model_dump(include={"camera", "isos", "closed_gaps"}))
+        document, measured = self.document, {"camera", "isos", "closed_gaps"}
+        if document.format_version > 1:
+            return digest_of(
+                document.model_dump(include={*measured, "effects"}, exclude_defaults=True)
+            )
+        # Datasets hold this hash, so it must be of the keys that the format had.
+        later = {"isos": {"__all__": {"effects"}}, "closed_gaps": {"__all__": {"cause"}}}
+        return digest_of(document.model_dump(include=measured, exclude=later))
+
+    def named_arrays(self, with_darks: bool = True) -> dict[str, Array]:
+        """By the names that `assemble_profile` asks for."""
+        named = {
+            array_name(iso, field): array
+            for iso, arrays in self.arrays.items()
+            for field, array in arrays.present().items()
+            if with_darks or field not in DARK_ARRAYS
+        }
+        if self.dark_current_e_per_s is not None:
+            named[DARK_CURRENT] = self.dark_current_e_per_s
+        return named
 
     @cached_property
     def sensor(self) -> SensorModel:
         """The sensor at any ISO. Raises InputError while the gain is unknown."""
         self.need_gain()
-        states = [calibrated_state(self.camera, each, self.arrays[each.iso]) for each in self.isos]
-        return SensorModel(states, self.document.closed_gaps)
+        shared = SharedEffects(self.document.effects, self.dark_current_e_per_s)
+        states = [calibrated_state(self.camera, e, self.arrays[e.iso], shared) for e in self.isos]
+        return SensorModel(states, self.document.closed_gaps, self.document.effects.dark_current)
 
     def need_gain(self, scenes: Path | None = None) -> None:
         """Refuse a profile without gain, with the command that would fill it in."""
@@ -133,33 +155,59 @@ def load_profile(path: PathArgument = "profile") -> Profile:
             "or give --profile."
         )
     document = documents.load(ProfileDocument, folder / DOCUMENT)
-    arrays = {entry.iso: _open_arrays(folder, entry, document.camera) for entry in document.isos}
-    return Profile(document, arrays, folder)
+
+    def opened(name: str) -> Array:
+        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+
+    return assemble_profile(document, opened, folder, with_darks=True)
 
 
-def array_file(iso: int, name: str) -> str:
-    """The file of an `IsoArrays` field. Names follow from the ISO, so no path is ever stored."""
-    return f"iso{iso}-{name}.npy"
+def array_name(iso: int, field: str) -> str:
+    """Of an `IsoArrays` field. Names follow from the ISO, so no path is ever stored."""
+    return f"iso{iso}-{field}"
 
 
-def _open_arrays(folder: Path, entry: IsoProfile, camera: Camera) -> IsoArrays:
-    def opened(name: str, dtype: type, *shape: int) -> Array:
-        path = folder / array_file(entry.iso, name)
+def assemble_profile(
+    document: ProfileDocument, read: Callable[[str], Array], folder: Path, with_darks: bool
+) -> Profile:
+    """Read the arrays that a document calls for, and check them: kernels trust their shapes."""
+
+    def checked(name: str, dtype: type, *shape: int) -> Array:
         try:
-            array = np.asarray(np.load(path, mmap_mode="r"))
+            array = read(name)
             if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
                 raise ValueError(f"it holds {array.dtype} {array.shape}")
-        except (OSError, ValueError, EOFError) as error:
+            if name.endswith("readout") and not np.isfinite(array).any(axis=-1).all():
+                raise ValueError("it lists no values")
+        except (OSError, ValueError, EOFError, KeyError) as error:
+            remedy = "calibrate" if with_darks else "train"
             raise InputError(
-                f"{path} is missing or damaged ({error}). "
-                "Run `sied-synth calibrate --overwrite` again."
+                f"The array {name} in {folder} is missing or damaged ({error}). "
+                f"Run `sied-synth {remedy} --overwrite` again."
             ) from error
         return array
 
-    count, height, width = entry.bank_frames, camera.height, camera.width
-    return IsoArrays(
-        fixed=opened("fixed", np.float16, height, width),
-        pixels=opened("pixels", np.float16, count, height, width),
-        rows=opened("rows", np.float32, count, height),
-        columns=opened("columns", np.float32, count, width),
-    )
+    camera, arrays = document.camera, {}
+    height, width, period = camera.height, camera.width, len(camera.pattern)
+    for entry in document.isos:
+        effects, count = entry.effects, entry.bank_frames
+        layouts: dict[str, tuple[type, tuple[int, ...]]] = {"fixed": (np.float16, (height, width))}
+        if with_darks:
+            layouts["pixels"] = np.float16, (count, *(effects.bank_shape or (height, width)))
+            layouts["rows"] = np.float32, (count, height)
+            layouts["columns"] = np.float32, (count, width)
+        if effects.has_noise_map:
+            layouts["noise"] = np.float16, (height, width)
+        if effects.readout:
+            values = (effects.white_dn or camera.white_dn) + 1
+            layouts["readout"] = np.float16, (period, period, values)
+        arrays[entry.iso] = IsoArrays(
+            **{
+                field: checked(array_name(entry.iso, field), dtype, *shape)
+                for field, (dtype, shape) in layouts.items()
+            }
+        )
+    fit, rates = document.effects.dark_current, None
+    if fit and fit.mean_e_per_s:
+        rates = checked(DARK_CURRENT, np.float16, height, width)
+    return Profile(document, arrays, rates, folder if with_darks else None)

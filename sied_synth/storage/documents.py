@@ -19,8 +19,9 @@ class Model(BaseModel):
     def __str__(self) -> str:
         return repr(self)
 
-    def to_json(self, indent: int | None = None) -> str:
-        return json.dumps(self.model_dump(mode="json"), indent=indent) + "\n"
+    def to_json(self, indent: int | None = None, as_read: bool = False) -> str:
+        """`as_read` leaves out the keys that an earlier format lacked."""
+        return json.dumps(self.model_dump(mode="json", exclude_unset=as_read), indent=indent) + "\n"
 
 
 M = TypeVar("M", bound=Model)

@@ -86,7 +86,10 @@ def draw_recipe(
     assert light
     name = _first_that_reaches(light, sources, search.factor)
     ratio = exposure_ratio(light, sources[name])
-    recipe = Recipe(light.sensor, ratio * search.factor, seed, target.noise, split)  # Eq. 1
+    scale = ratio * search.factor  # Eq. 1's bracket, ratio + eta
+    recipe = Recipe(
+        light.sensor, scale, seed, target.noise, split, black_drift_e=target.black_drift_e
+    )
     return DrawnRecipe(recipe, name, light, ratio, search)
 
 
@@ -124,8 +127,8 @@ def search_eta(
 def _trials(
     light: Light, source: Source, chart: StandardChart, seed: int
 ) -> Callable[[float], Array]:
-    """All trials share one seed, so that their curve is smooth."""
-    recipe = Recipe(light.sensor, exposure_ratio(light, source), seed, chart.noise)
+    """All trials share one seed, so that their curve is smooth, and have no frame offset."""
+    recipe = Recipe(light.sensor.without_drift(), exposure_ratio(light, source), seed, chart.noise)
     few_pixels = source.subsample(TILES)
 
     def histogram_at(factor: float) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sied_synth.sensor.interpolation import exposed_state
 from sied_synth.sensor.model import IsoRange, SensorModel
 from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.bands import Band
@@ -25,6 +26,7 @@ class Light:
     """In the band's unit: lux or electrons."""
     electrons_per_unit: float
     sensor: SensorState
+    exposure_s: float
     reach: float
     """The highest level that a source can give at this ISO."""
 
@@ -48,16 +50,25 @@ class BandTarget:
     """What the band's numbers are multiplied by."""
     noise: str = "calibrated"
     equivalent_iso: int | None = None
+    exposure_s: float = 1.0
+    temperature_c: float | None = None
+    black_drift_e: float = 0.0
 
     def state_at(self, iso: int) -> SensorState:
-        return self.sensor.state_at(iso)
+        state = self.sensor.state_at(iso)
+        return exposed_state(state, self.exposure_s_at(state), self.temperature_c)
+
+    def exposure_s_at(self, state: SensorState) -> float:
+        return self.exposure_s * self._time_factor(state)
 
     def electrons_per_unit_at(self, state: SensorState) -> float:
-        """The level sets the electrons, unless an equivalent ISO holds the level in DN instead."""
+        return self.electrons_per_unit * self._time_factor(state)
+
+    def _time_factor(self, state: SensorState) -> float:
+        """An equivalent ISO holds the level in DN, as a longer or shorter exposure would."""
         if not self.equivalent_iso:
-            return self.electrons_per_unit
-        held_gain = self.sensor.state_near(self.equivalent_iso).gain_dn_per_e
-        return self.electrons_per_unit * held_gain / state.gain_dn_per_e
+            return 1.0
+        return self.sensor.gain_near(self.equivalent_iso) / state.gain_dn_per_e
 
     def draw_light(self, sources: Collection[Source], rng: np.random.Generator) -> Light | None:
         """A log-uniform level from the part of the band that a source can reach, or None.
@@ -78,5 +89,11 @@ class BandTarget:
             reach = most_dn / state.gain_dn_per_e / per_unit
             if reach >= band.low:
                 level = math.exp(rng.uniform(math.log(band.low), math.log(min(band.high, reach))))
-                return Light(min(max(level, band.low), band.high), per_unit, state, reach)
+                return Light(
+                    min(max(level, band.low), band.high),
+                    per_unit,
+                    state,
+                    self.exposure_s_at(state),
+                    reach,
+                )
         return None

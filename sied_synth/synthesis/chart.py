@@ -11,7 +11,6 @@ from sied_synth.frames.cfa import mosaic_of
 from sied_synth.frames.chart import chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb
 from sied_synth.frames.frame import Triple
-from sied_synth.frames.window import Window
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.state import SensorState
@@ -50,7 +49,7 @@ class StandardChart:
         wanted_dn = times * expo_dn
         reaching = (s for s in self._sources if wanted_dn <= s.max_scale(sensor) * s.image.expo_dn)
         source = next(reaching, None) or self._noiseless
-        recipe = Recipe(sensor, wanted_dn / source.image.expo_dn, seed, self.noise)
+        recipe = Recipe(sensor.without_drift(), wanted_dn / source.image.expo_dn, seed, self.noise)
         return self.histogram_of(synthesise(recipe, source).image, sensor, expo_dn)
 
     def histogram_of(self, image: SensorImage, sensor: SensorState, expo_dn: float) -> Array:
@@ -64,7 +63,7 @@ class StandardChart:
         if self.standards:
             best = max(self.standards, key=lambda each: each.electrons / each.error_e).source.image
             return noiseless_source(_smoothed(best), best.window, sensor).subsample(TILES)
-        whole = Window(0, 0, camera.width, camera.height, sensor.period)
+        whole = sensor.usable_area
         _, window = whole.subsample(np.broadcast_to(np.uint16(0), whole.shape), TILES)
         to_camera = camera_from_srgb(self._white_balance, camera.color_matrix)
         colours = chart_reflectance(window.width, window.height) @ to_camera.T
@@ -73,7 +72,7 @@ class StandardChart:
 
 def _smoothed(image: SensorImage) -> Array:
     """The signal in DN, averaged over as many pixels as it takes to make its noise weak."""
-    sensor, period, signal = image.sensor, image.sensor.period, image.signal()
+    sensor, period, signal = image.sensor, image.sensor.period, image.unclipped_signal()
     mean = max(image.expo_dn, 1e-9)
     sigma = math.sqrt(sensor.read_variance_dn2 + sensor.gain_dn_per_e * mean)
     patch_side = min(signal.shape) // period // 4  # a chart is four patches high

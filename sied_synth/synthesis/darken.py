@@ -25,6 +25,8 @@ def darken(
     threads: int = 1,
     noise: str = "calibrated",
     split: Split | None = None,
+    exposure_s: float | None = None,
+    temperature_c: float | None = None,
 ) -> Frame:
     """Make the frame that the camera would have recorded in less light.
 
@@ -46,6 +48,9 @@ def darken(
         The noise model. The last three are published ones, for comparison.
     split : {"train", "test"}, optional
         Use only the darks that are set aside for that split.
+    exposure_s, temperature_c : float, optional
+        Of the result. They set its dark current, where the profile has measured that, and don't
+        change its light. The defaults are the frame's, or else the darks'.
 
     Returns
     -------
@@ -68,13 +73,20 @@ def darken(
     frame, sensor = need_frame(frame), as_profile(profile).sensor
     iso = frame.need_iso() if iso is None else whole_number("iso", iso, 1, MAX_ISO)
     source = Source(SensorImage.of(frame, sensor.state_of(frame)), frame.name)
+    tags = frame if exposure_s is None else replace(frame, exposure_s=exposure_s)
+    tags = tags if temperature_c is None else replace(tags, temperature_c=temperature_c)
     recipe = Recipe(
-        target=sensor.state_at(iso),
+        target=sensor.state_at(iso, tags.exposure_s, tags.temperature_c),
         scale=finite_number("scale", scale, 0),
         seed=whole_number("seed", seed, 0),
         noise=noise,
         split=one_of("split", split, (*get_args(Split), None)),
     )
+    if recipe.scale and source.is_clipped:
+        raise InputError(
+            f"{frame.name} is so dim that the camera has clipped its shadows, which would come out "
+            "too bright. Use a brighter source."
+        )
     most = source.max_scale(recipe.target)
     if recipe.scale > most and not math.isclose(recipe.scale, most):
         raise InputError(
@@ -83,7 +95,7 @@ def darken(
             "brighter source."
         )
     sample = synthesise(recipe, source, whole_number("threads", threads, 1, _MOST_THREADS))
-    return as_frame(sample, frame)
+    return as_frame(sample, tags)
 
 
 def as_frame(sample: Sample, like: Frame) -> Frame:

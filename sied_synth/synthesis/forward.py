@@ -10,7 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.sensor.state import WeightedMap
+from sied_synth.sensor.readout import LOOKUP_STEPS
+from sied_synth.sensor.tukey import tukey_quantile
 from sied_synth.synthesis.terms import FrameTerms
 
 Values = Any
@@ -25,6 +26,7 @@ class ArrayLibrary(Protocol):
         """As `array`, for a large one that many frames use."""
 
     def floats(self, values: Values) -> Values: ...
+    def integers(self, values: Values) -> Values: ...
     def poisson(self, means: Values) -> Values: ...
     def normal(self, shape: tuple[int, int]) -> Values: ...
     def uniform(self, shape: tuple[int, int]) -> Values: ...
@@ -34,24 +36,65 @@ def forward_model(
     electrons: Values,
     terms: FrameTerms,
     arrays: ArrayLibrary,
-    thinning: Callable[[Values], tuple[Values, Values]] | None = None,
+    thinning: Callable[[Values], tuple[Values, Values, Values]] | None = None,
 ) -> Values:
     """(H, W) mean electrons -> (H, W) DN, black included.
 
     For a real capture's electrons, `Thinning.apply` takes the place of the Poisson draw.
     """
     sensor = terms.sensor
-    if thinning:
-        counts, pixel_noise_scale = thinning(electrons)
-    else:
-        counts, pixel_noise_scale = arrays.poisson(electrons.clip(0)), 1.0
 
-    level = sensor.gain_dn_per_e * counts
-    level = level + pixel_noise_scale * _pixel_noise(terms, arrays)
-    level = level + arrays.array(terms.rows_dn)[:, None] + arrays.array(terms.columns_dn)
-    level = level + sum(_under_frame(part, terms, arrays) for part in sensor.pattern)
-    level = level + _tiled(sensor.analog_black_dn + terms.offset_dn, terms, arrays)
-    return level.round().clip(0, sensor.saturation_dn)
+    def under_frame(sensor_map: Array, weight: float = 1.0) -> Values:
+        return weight * arrays.floats(terms.window.cut(arrays.shared(sensor_map)))
+
+    local_gain = 1.0 if sensor.gain_map is None else under_frame(sensor.gain_map)
+
+    # Shot noise. What a real capture brings has been through the camera's filter already.
+    if thinning:
+        brought, counts, extra_share = thinning(electrons)
+    else:
+        brought, counts, extra_share = 0.0, arrays.poisson(electrons.clip(0)), 0 * electrons
+    if sensor.dark_current and sensor.added_seconds > 0:  # its mean is part of the fixed pattern
+        dark = under_frame(sensor.dark_current.rates_e_per_s, sensor.added_seconds) / local_gain
+        counts = counts + arrays.poisson(dark) - dark
+    signal = sensor.gain_dn_per_e * (brought + _filtered(counts, terms, arrays))
+
+    # Read noise of rows, columns and pixels.
+    lines = arrays.array(terms.rows_dn)[:, None] + arrays.array(terms.columns_dn)
+    share = terms.pixel_share.constant + sum(under_frame(*m) for m in terms.pixel_share.maps)
+    share = share + extra_share * local_gain**2
+    level = local_gain * (signal + lines) + share.clip(0) ** 0.5 * _pixel_noise(terms, arrays)
+    if sensor.live_map is not None:
+        level = level * (under_frame(sensor.live_map) > 0)
+
+    # What every frame shares, and then the only rounding there is.
+    level = level + sum(under_frame(*part) for part in sensor.pattern)
+    level = level + _tiled(
+        (sensor.analog_black_dn + terms.offset_dn).astype(np.float32), terms, arrays
+    )
+    return _read_out(level.clip(0, sensor.saturation_dn), terms, arrays)
+
+
+def _filtered(counts: Values, terms: FrameTerms, arrays: ArrayLibrary) -> Values:
+    """A neighbour beyond the frame's edge is replaced by the one on the pixel's other side."""
+
+    def neighbours(length: int, offset: int) -> Values:
+        own = np.arange(length)
+        inside = (own + offset >= 0) & (own + offset < length)
+        return arrays.array(np.where(inside, own + offset, own - offset).clip(0, length - 1))
+
+    height, width = terms.window.shape
+    taps = terms.sensor.filter_taps
+    parts = (w * counts[neighbours(height, y)[:, None], neighbours(width, x)] for x, y, w in taps)
+    return sum(parts) if taps else counts
+
+
+def _read_out(level: Values, terms: FrameTerms, arrays: ArrayLibrary) -> Values:
+    if not terms.sensor.readout:
+        return level.round()
+    table, starts = terms.sensor.readout.lookup
+    index = _tiled(starts, terms, arrays) + arrays.integers(level * LOOKUP_STEPS)
+    return arrays.floats(arrays.shared(table)[index])
 
 
 def _pixel_noise(terms: FrameTerms, arrays: ArrayLibrary) -> Values:
@@ -65,19 +108,15 @@ def _pixel_noise(terms: FrameTerms, arrays: ArrayLibrary) -> Values:
     if terms.gaussian_sigma_dn:
         noise = noise + terms.gaussian_sigma_dn * arrays.normal(shape)
     if terms.tukey_scale_dn:
-        share, power = arrays.uniform(shape).clip(2**-24, 1 - 2**-24), terms.tukey_shape
-        noise = noise + terms.tukey_scale_dn * (share**power - (1 - share) ** power) / power
+        share = arrays.uniform(shape).clip(2**-24, 1 - 2**-24)  # the ends are infinite
+        noise = noise + terms.tukey_scale_dn * tukey_quantile(share, terms.sensor.tukey_lambda)
     return noise
-
-
-def _under_frame(sensor_map: WeightedMap, terms: FrameTerms, arrays: ArrayLibrary) -> Values:
-    return sensor_map.weight * arrays.floats(terms.window.cut(arrays.shared(sensor_map.values)))
 
 
 def _tiled(tile: Array, terms: FrameTerms, arrays: ArrayLibrary) -> Values:
     """(H, W) from a value for each CFA position."""
     rows, columns = (arrays.array(np.arange(side) % len(tile)) for side in terms.window.shape)
-    return arrays.array(terms.window.in_phase(tile).astype(np.float32))[rows[:, None], columns]
+    return arrays.array(terms.window.in_phase(tile))[rows[:, None], columns]
 
 
 class NumpyLibrary:
@@ -91,6 +130,9 @@ class NumpyLibrary:
 
     def floats(self, values: Array) -> Array:
         return values.astype(np.float32)
+
+    def integers(self, values: Array) -> Array:
+        return values.astype(np.int64)
 
     def poisson(self, means: Array) -> Array:
         return self.floats(self._rng.poisson(means))

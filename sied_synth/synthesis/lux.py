@@ -123,7 +123,7 @@ def estimate_lux(
     line = line or light_line(profile)
     if not isinstance(line, LuxCalibration):
         raise InputError(f"line is {line!r:.80}. Give ss.light_line(profile, standards).")
-    image = SensorImage.of(frame, sensor := profile.sensor.state_of(frame))
+    image = SensorImage.of(frame, sensor := profile.sensor.state_of(frame)).usable_part()
     for setting, used in (("exposure_s", line.uses_time), ("f_number", line.uses_f_number)):
         if used and not getattr(frame, setting):
             raise InputError(
@@ -136,7 +136,7 @@ def estimate_lux(
     error = 2 * math.hypot(noise_lux, lux * line.error, lux * sensor.gain_error_share)
     too_dark = lux < _LEAST_ERRORS * noise_lux
     band = None if too_dark else next((each for each in PAPER_BANDS if each.holds(lux)), None)
-    saturated = np.count_nonzero(frame.mosaic >= sensor.saturation_dn) / frame.mosaic.size
+    saturated = np.count_nonzero(image.values >= sensor.saturation_dn) / image.values.size
     return LuxEstimate(
         electrons=image.expo_e,
         lux=None if too_dark else lux,

@@ -33,6 +33,8 @@ class Recipe:
     """Each split has darks of its own."""
     black_shift_dn: Array | None = None
     """(p, p): for a layout that can't store the sensor's own black."""
+    black_drift_e: float = 0.0
+    """The sigma of a frame offset beyond the one that was measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ def synthesise(recipe: Recipe, source: Source, threads: int = 1) -> Sample:
     if noise.allows_for_source and not source.noiseless:
         thinning = plan_thinning(image.sensor, noise, recipe.scale)
     to_add = thinning.to_add if thinning else None
-    terms = draw_frame_terms(noise, image.window, rng, recipe.split, to_add)
+    terms = draw_frame_terms(noise, image.window, rng, recipe.split, to_add, recipe.black_drift_e)
     values = darken_values(image, recipe.scale, thinning, terms, rng, threads)
     return Sample(source.scene, SensorImage(values, image.window, noise.sensor), terms.offset_dn)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sied_synth.arguments import one_of, whole_number
+from sied_synth.arguments import finite_number, one_of, whole_number
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.frame import MAX_ISO
@@ -25,8 +25,8 @@ _DeviceCopies = dict[tuple[int, torch.device], tuple[Array, Tensor]]
 class SensorNoise(torch.nn.Module):
     """Turn light into the frames that a camera would record, on the light's own device.
 
-    It adds what `darken` adds: shot noise, the measured fixed pattern, and noise from the real
-    darks. An ISO's arrays are copied to a device when they are first used there, and are kept.
+    It adds what `darken` adds: shot noise, noise from the real darks, and every effect that the
+    profile holds. An ISO's arrays are copied to a device on first use, and are kept there.
 
     Parameters
     ----------
@@ -72,6 +72,8 @@ class SensorNoise(torch.nn.Module):
         iso: int | Sequence[int] | Tensor,
         origins: Sequence[int] | Sequence[Sequence[int]] | Tensor = (0, 0),
         generator: torch.Generator | None = None,
+        exposure_s: float | None = None,
+        temperature_c: float | None = None,
     ) -> Tensor:
         """Record a batch of frames.
 
@@ -84,6 +86,9 @@ class SensorNoise(torch.nn.Module):
             Where each item's first pixel lies on the sensor. It decides the fixed pattern.
         generator : torch.Generator, optional
             On the device of `electrons`. The default is torch's own.
+        exposure_s, temperature_c : float, optional
+            They set the dark current, where the profile has measured it. The defaults are the
+            darks'.
 
         Returns
         -------
@@ -96,6 +101,10 @@ class SensorNoise(torch.nn.Module):
             If a shape is wrong, an item is outside the sensor, or an ISO is not supported.
         """
         _check_electrons(electrons, generator)
+        if exposure_s is not None:
+            exposure_s = finite_number("exposure_s", exposure_s, 0)
+        if temperature_c is not None:
+            temperature_c = finite_number("temperature_c", temperature_c)
         count, _, height, width = electrons.shape
         isos = _for_each_item("iso", iso, (count,))
         corners = _for_each_item("origins", origins, (count, 2))
@@ -105,7 +114,8 @@ class SensorNoise(torch.nn.Module):
         arrays = _TorchLibrary(electrons.device, generator, self._copies)
         frames = torch.empty(electrons.shape, dtype=torch.float32, device=electrons.device)
         for item, seed in enumerate(seeds.tolist()):
-            state = self.profile.sensor.state_at(whole_number("iso", isos[item], 1, MAX_ISO))
+            own_iso = whole_number("iso", isos[item], 1, MAX_ISO)
+            state = self.profile.sensor.state_at(own_iso, exposure_s, temperature_c)
             x = whole_number("An origin's x", corners[item][0], 0)
             y = whole_number("An origin's y", corners[item][1], 0)
             if x + width > state.camera.width or y + height > state.camera.height:
@@ -162,11 +172,16 @@ class _TorchLibrary:
     def shared(self, values: Array) -> Tensor:
         key = id(values), self._device
         if key not in self._copies:
-            self._copies[key] = values, self.array(values)  # holding `values` keeps its id unique
+            # torch can't index uint16. Holding `values` keeps its id unique.
+            usable = values.astype(np.int32) if values.dtype == np.uint16 else values
+            self._copies[key] = values, self.array(usable)
         return self._copies[key][1]
 
     def floats(self, values: Tensor) -> Tensor:
         return values.float()
+
+    def integers(self, values: Tensor) -> Tensor:
+        return values.long()
 
     def poisson(self, means: Tensor) -> Tensor:
         return torch.poisson(means, self._generator)

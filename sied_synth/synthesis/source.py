@@ -12,6 +12,8 @@ from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis import thinning
 
+_MOST_LIFT = 0.005  # of the mean: a quarter of the 2% that a level is promised to
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -27,9 +29,17 @@ class Source:
     def subsample(self, tiles: int) -> "Source":
         return replace(self, image=self.image.subsample(tiles))
 
+    @property
+    def is_clipped(self) -> bool:
+        """Whether the camera's lowest value has lifted its shadows enough to matter."""
+        image = self.image
+        return image.sensor.clips and image.clipping_lift_dn > _MOST_LIFT * image.expo_dn
+
     def max_scale(self, target: SensorState) -> float:
         """The largest scale that gives a frame no noisier than a real capture."""
-        return math.inf if self.noiseless else thinning.max_scale(self.image.sensor, target)
+        if self.noiseless:
+            return math.inf
+        return 0.0 if self.is_clipped else thinning.max_scale(self.image.sensor, target)
 
 
 def noiseless_source(light: Array, window: Window, sensor: SensorState) -> Source:

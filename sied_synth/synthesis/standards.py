@@ -69,7 +69,7 @@ def _lux_of(path: Path, folder: Path) -> float:
 
 def _load(path: Path, folder: Path, profile: Profile) -> Standard:
     lux, frame = _lux_of(path, folder), read_frame(path)
-    image = SensorImage.of(frame, profile.sensor.state_of(frame))
+    image = SensorImage.of(frame, profile.sensor.state_of(frame)).usable_part()
     kept = image.subsample(_KEPT_PIXELS // frame.period**2)
     if (share := np.mean(kept.values >= image.sensor.saturation_dn)) > _MOST_SATURATED:
         raise InputError(

@@ -15,9 +15,8 @@ from sied_synth.errors import InputError
 from sied_synth.frames.scenes import Split
 from sied_synth.frames.window import Window
 from sied_synth.sensor.line_noise import LineSpectrum
-from sied_synth.sensor.state import SensorState
-
-_LEAST_TUKEY_SHAPE = 1e-3  # the distribution's formula divides by its shape
+from sied_synth.sensor.state import Departure, SensorState
+from sied_synth.sensor.tukey import tukey_sigma
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class NoiseTerms:
     gaussian_sigma_dn: float = 0.0
     tukey_sigma_dn: float = 0.0
     offset_choices_dn: Array | None = None
-    """(n, p, p). If given, each frame's offset from black is one of these."""
+    """(n, p, p). If given, one of these is added to each frame's black."""
     allows_for_source: bool = True
     """Whether the noise that a real source brings is taken off the noise that is added."""
 
@@ -44,6 +43,8 @@ class Variances(NamedTuple):
     pixel: float
     row: float
     column: float
+    departure: Departure = Departure()
+    """Of each pixel's variance from `pixel`."""
 
 
 class BankNoise(NamedTuple):
@@ -71,7 +72,8 @@ class FrameTerms:
     bank: BankNoise | None
     gaussian_sigma_dn: float
     tukey_scale_dn: float
-    tukey_shape: float
+    pixel_share: Departure
+    """The share of those three's variance that each pixel gets."""
 
 
 def draw_frame_terms(
@@ -80,13 +82,15 @@ def draw_frame_terms(
     rng: np.random.Generator,
     split: Split | None = None,
     to_add: Variances | None = None,
+    extra_drift_e: float = 0.0,
 ) -> FrameTerms:
     """Everything is drawn for the whole sensor, so a crop gets the noise of its place.
 
     `to_add` is less than the model's own noise where a real source brings some of it along.
+    `extra_drift_e` is the sigma of an offset beyond the measured one.
     """
     sensor, camera = noise.sensor, noise.sensor.camera
-    pixel, row, column = to_add or model_variances(noise)
+    pixel, row, column, departure = to_add or model_variances(noise)
     own_rows, own_columns = (
         slice(window.y, window.y + window.height),
         slice(window.x, window.x + window.width),
@@ -99,39 +103,39 @@ def draw_frame_terms(
     if noise.bank_sigma_dn:
         if not (darks := sensor.darks):
             raise InputError("This profile holds no real darks. Use the one that calibrate wrote.")
-        rows, first_columns = darks.draw_places(split, sensor.period, rng)
+        rows, first_columns = darks.draw_places(camera.height, sensor.period, split, rng)
         weight = noise.bank_sigma_dn / darks.sigma_dn
         bank = BankNoise(darks.pixels, weight, rows[own_rows], first_columns[own_rows] + window.x)
         row_spectrum, column_spectrum = darks.row_spectrum, darks.column_spectrum
-        # The bank's rows and columns each have a mean of 0, which independent pixels' would not.
+        # A row of the bank has a mean of 0, which independent pixels would not. So has a column.
         from_bank = pixel * noise.bank_sigma_dn**2 / noise.pixel_variance_dn2
-        row, column = row + from_bank / camera.width, column + from_bank / camera.height
-    shape = math.copysign(max(abs(sensor.tukey_lambda), _LEAST_TUKEY_SHAPE), sensor.tukey_lambda)
+        row += from_bank / darks.pixels.shape[2]
+        column += from_bank / camera.height if darks.is_whole(camera.height) else 0
+    variance = Departure(pixel + departure.constant, departure.maps)
     return FrameTerms(
         sensor=sensor,
         window=window,
-        offset_dn=_draw_offset(noise, rng),
+        offset_dn=_draw_offset(noise, extra_drift_e, rng),
         rows_dn=math.sqrt(row) * row_spectrum.draw(rng)[own_rows],
         columns_dn=math.sqrt(column) * column_spectrum.draw(rng)[own_columns],
         bank=bank,
         gaussian_sigma_dn=noise.gaussian_sigma_dn,
-        tukey_scale_dn=noise.tukey_sigma_dn / tukey_sigma(shape),
-        tukey_shape=shape,
+        tukey_scale_dn=noise.tukey_sigma_dn / tukey_sigma(sensor.tukey_lambda),
+        pixel_share=variance.times(1 / max(noise.pixel_variance_dn2, 1e-30)),
     )
 
 
 def model_variances(noise: NoiseTerms) -> Variances:
     sensor = noise.sensor
-    return Variances(noise.pixel_variance_dn2, sensor.row_sigma_dn**2, sensor.column_sigma_dn**2)
+    # Added dark current is drawn as electrons, with shot noise of its own.
+    departure = sensor.variance_departure(with_added_dark_current=False)
+    lines = sensor.row_sigma_dn**2, sensor.column_sigma_dn**2
+    return Variances(noise.pixel_variance_dn2, *lines, departure)
 
 
-def _draw_offset(noise: NoiseTerms, rng: np.random.Generator) -> Array:
+def _draw_offset(noise: NoiseTerms, extra_drift_e: float, rng: np.random.Generator) -> Array:
+    drift_dn = math.hypot(noise.sensor.drift_sigma_dn, extra_drift_e * noise.sensor.gain_dn_per_e)
+    offset = np.full(noise.sensor.black_dn.shape, rng.normal(0, drift_dn))
     if noise.offset_choices_dn is not None:
-        return np.asarray(noise.offset_choices_dn[rng.integers(len(noise.offset_choices_dn))])
-    return np.zeros_like(noise.sensor.black_dn)
-
-
-def tukey_sigma(shape: float) -> float:
-    """The standard deviation of Tukey's lambda distribution at unit scale."""
-    beta = math.gamma(shape + 1) ** 2 / math.gamma(2 * shape + 2)
-    return math.sqrt(2 / shape**2 * (1 / (1 + 2 * shape) - beta))
+        offset += noise.offset_choices_dn[rng.integers(len(noise.offset_choices_dn))]
+    return offset

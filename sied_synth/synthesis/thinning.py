@@ -25,6 +25,8 @@ OUTLIER_SIGMAS = 5.0  # a pixel further from its neighbours' mean is detail, and
 _SHADOW_SHARE_IGNORED = 1e-3  # under this it is not worth a square root for each pixel
 _SHADOW_SHARE_POOLED = 0.5  # over this, one pixel's error could exceed all that is left to add
 
+_BROUGHT_SHARE_IGNORED = 0.003  # under this, even a source pixel 3 times as noisy brings under 3%
+
 # A source at an unsupported ISO has noise that is only guessed. It is used where that can't matter:
 _GUESS_MOST_KEPT = 0.05  # of its electrons, so that an error in its gain does little
 _GUESS_SAFETY = 3  # times its guessed read noise must bring no more than...
@@ -38,8 +40,6 @@ class Thinning:
     """The chance that an electron is kept."""
     to_add: Variances
     """The target's read noise, less what the source brings."""
-    pixel_share: float
-    """`to_add.pixel` over the model's own pixel variance."""
     share_per_uncounted_e: float
     """Read noise makes a shadow's count uncertain. Each electron too few that is thinned leaves
     shot noise missing, which the pixel noise makes up. One too many does the opposite."""
@@ -47,13 +47,12 @@ class Thinning:
     """The source's read noise if its shadows must be pooled, else 0."""
     period: int
 
-    def apply(self, electrons: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The kept electrons, and the factor on the pixel noise."""
+    def apply(self, electrons: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """The scaled electrons, thinning's own noise, and the extra share of pixel noise."""
         estimate = self._pooled(electrons) if self.pooling_sigma_e else electrons
         whole = estimate.clip(0).round()
-        kept = rng.binomial(whole.astype(int), self.keep) + self.keep * (electrons - whole)
-        share = self.pixel_share + self.share_per_uncounted_e * (estimate - whole)
-        return kept, share.clip(0) ** 0.5
+        noise = rng.binomial(whole.astype(int), self.keep) - self.keep * whole
+        return self.keep * electrons, noise, self.share_per_uncounted_e * (estimate - whole)
 
     def _pooled(self, electrons: Array) -> Array:
         """In shadows, the mean of a pixel's neighbours in place of its own value."""
@@ -74,16 +73,18 @@ def plan_thinning(source: SensorState, noise: NoiseTerms, scale: float) -> Thinn
     wanted = model_variances(noise)
     row = max(wanted.row - scale**2 * source.row_sigma_dn**2, 0)
     column = max(wanted.column - scale**2 * source.column_sigma_dn**2, 0)
-    pixel = max(sum(wanted) - scale**2 * source.read_variance_dn2 - row - column, 0)
+    brought, departure = scale**2 * source.read_variance_dn2, wanted.departure
+    pixel = max(wanted.pixel + wanted.row + wanted.column - brought - row - column, 0)
+    if brought > _BROUGHT_SHARE_IGNORED * wanted.pixel:
+        departure = departure.plus(source.variance_departure().times(-(scale**2)))
 
     read_e = math.sqrt(source.read_variance_dn2) / source.gain_dn_per_e
-    variance_per_e = keep * (1 - keep) * gain**2
+    variance_per_e = keep * (1 - keep) * gain**2 * noise.sensor.filter_power
     shadow_share = read_e * variance_per_e / max(pixel, 1e-30)
     model_pixel = max(wanted.pixel, 1e-30)
     return Thinning(
         keep=keep,
-        to_add=Variances(pixel, row, column),
-        pixel_share=pixel / model_pixel,
+        to_add=Variances(pixel, row, column, departure),
         share_per_uncounted_e=(
             variance_per_e / model_pixel if shadow_share > _SHADOW_SHARE_IGNORED else 0.0
         ),

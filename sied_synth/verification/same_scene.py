@@ -25,7 +25,9 @@ def kl_same_scene(chart: StandardChart, electrons: float) -> float | None:
                 continue
             scale = expo_dn / bright.source.image.expo_dn
             if scale <= bright.source.max_scale(real.sensor):
-                made = synthesise(Recipe(real.sensor, scale, 0, chart.noise), bright.source).image
+                made = synthesise(
+                    Recipe(real.sensor.without_drift(), scale, 0, chart.noise), bright.source
+                ).image
                 return kl_divergence(
                     *(chart.histogram_of(each, real.sensor, expo_dn) for each in (made, real))
                 )

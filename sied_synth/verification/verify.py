@@ -17,6 +17,7 @@ from sied_synth.dataset.report import Findings, write_report
 from sied_synth.errors import InputError
 from sied_synth.progress import track
 from sied_synth.report.page import Section
+from sied_synth.sensor.dark_current import SAME_TIME_RATIO
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.simulation.camera import NAME as SIMULATED
 from sied_synth.storage.files import PathArgument, inside, sha256
@@ -92,7 +93,7 @@ def verify(
         checked = [each for crop in track(results, "Verifying", len(by_crop)) for each in crop]
 
     problems = [Problem(sample=c.entry.id, reason=why) for c in checked for why in c.problems]
-    problems += _missing_samples(opened)
+    problems += _missing_samples(opened) + _unmodelled(opened)
     bands, histograms = [], {}
     for band in opened.document.bands:
         own = [each for each in checked if each.entry.band == band.name]
@@ -101,7 +102,7 @@ def verify(
         histograms[band.name] = counts
     passed = not problems and all("failed" not in band.checks.values() for band in bands)
     result = Verdict(
-        passed=passed, verdict=_words(opened, bands, passed), bands=bands, problems=problems
+        passed=passed, verdict=_words(opened, chart, bands, passed), bands=bands, problems=problems
     )
     listed = [f"{problem.sample}: {problem.reason}" for problem in problems[:_PROBLEMS_SHOWN]]
     sections = [
@@ -123,6 +124,24 @@ def _missing_samples(dataset: Dataset) -> list[Problem]:
             reason = f"{place.paths.low} is missing from the manifest. Run generate again."
             missing.append(Problem(sample=place.id, reason=reason))
     return missing
+
+
+def _unmodelled(dataset: Dataset) -> list[Problem]:
+    """What the camera does to frames like these, and synthesis can't."""
+    affected: dict[str, list[str]] = {}
+    if any(state.unmodelled for state in dataset.sensor.calibrated):
+        for entry in dataset.entries:
+            for effect in dataset.measured_sensor(entry).unmodelled:
+                if entry.exposure_s >= effect.from_exposure_s:
+                    affected.setdefault(effect.name, []).append(entry.id)
+    return [
+        Problem(
+            sample=ids[0],
+            reason=f"like {len(ids) - 1} more samples, it lacks the camera's {name}, which can't "
+            "be modelled. Turn that off or use a shorter exposure, and shoot the darks again.",
+        )
+        for name, ids in affected.items()
+    ]
 
 
 def _claimed_level(dataset: Dataset, entry: ManifestEntry) -> float:
@@ -214,10 +233,24 @@ def _under(value: float | None, limit: float) -> Status:
     return "undecided" if value is None else "passed" if value <= limit else "failed"
 
 
-def _words(dataset: Dataset, bands: list[BandVerdict], passed: bool) -> str:
+def _dark_current_is_unchecked(dataset: Dataset, chart: StandardChart) -> bool:
+    """Unmeasured dark current is shown to be harmless only by real frames of about that time."""
+    wanted_s = dataset.document.exposure_s
+    times = [each.exposure_s for each in chart.standards if each.exposure_s]
+    near = [time for time in times if 1 / SAME_TIME_RATIO <= time / wanted_s <= SAME_TIME_RATIO]
+    # Where no standard states a time, it counts as the same everywhere.
+    return dataset.document.dark_current == "unmeasured" and bool(times) and not near
+
+
+def _words(dataset: Dataset, chart: StandardChart, bands: list[BandVerdict], passed: bool) -> str:
     compared = any(band.kl_same_scene is not None for band in bands)
     words = "Passed" if passed else "Failed"
-    if not compared:
+    if compared and _dark_current_is_unchecked(dataset, chart):
+        words += (
+            ": self-consistent only, since dark current is unmeasured and no standard has about "
+            "this exposure time."
+        )
+    elif not compared:
         words += ": self-consistent only, since there are no standards at two levels."
     elif dataset.document.camera.name == SIMULATED:
         words += ": checked against real frames (here, a simulated camera's own captures)."
@@ -229,4 +262,8 @@ def _words(dataset: Dataset, bands: list[BandVerdict], passed: bool) -> str:
         for check in ("level_ratio", "noise_ratio")
         if band.checks.get(check) == "undecided"
     ]
-    return words + (f" Too few photons to decide {', '.join(open_checks)}." if open_checks else "")
+    return words + (
+        f" Too few photons, or too many clipped pixels, to decide {', '.join(open_checks)}."
+        if open_checks
+        else ""
+    )

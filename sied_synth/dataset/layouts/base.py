@@ -54,8 +54,8 @@ class Layout(ABC):
         """`frame` has the measured black. `seed` is for any random rounding."""
 
     @abstractmethod
-    def read_mosaic(self, path: Path, black_dn: Array, flip: Flip) -> StoredMosaic:
-        """Undo `encode_mosaic`. `black_dn` is the `frame.black_dn` that it was given."""
+    def read_mosaic(self, path: Path, tags: Frame, flip: Flip) -> StoredMosaic:
+        """Undo `encode_mosaic`. `tags` has the black and white of the frame that it was given."""
 
     def map_mosaic(self, path: Path) -> Array | None:
         """The stored values as a memory map, where they can be had without decoding."""
@@ -74,7 +74,7 @@ class Layout(ABC):
         x, y = (frame.period * rng.integers(spare_tiles + 1)).tolist()
         return (x, y, int(size[0]), int(size[1])), (False, False)
 
-    def black_shift_dn(self, black_dn: Array) -> Array:
+    def black_shift_dn(self, black_dn: Array, white_dn: int) -> Array:
         """(p, p): what to add before the one rounding, so that the stored black is right."""
         return np.zeros_like(black_dn)
 

@@ -26,7 +26,7 @@ class NativeLayout(Layout):
         # The reference picture is unrotated, and every tool must show the two alike.
         return encode_dng(replace(frame, orientation=1))
 
-    def read_mosaic(self, path: Path, black_dn: Array, flip: Flip) -> StoredMosaic:
+    def read_mosaic(self, path: Path, tags: Frame, flip: Flip) -> StoredMosaic:
         frame = read_frame(path)
         return StoredMosaic(frame.mosaic, frame.color_matrix, gain_maps=frame.gain_maps)
 

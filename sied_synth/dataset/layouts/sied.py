@@ -62,28 +62,30 @@ class SiedLayout(Layout):
         x, y = np.where(spare < 0, 0, red + 2 * rng.integers(spare.clip(0) // 2 + 1)).tolist()
         return (x, y, *SIZE), (bool(spare[0] < 0), bool(spare[1] < 0))
 
-    def black_shift_dn(self, black_dn: Array) -> Array:
+    def black_shift_dn(self, black_dn: Array, white_dn: int) -> Array:
         """The paper's loader subtracts 512 exactly.
 
         Where the stored steps are about as coarse as the sensor's, a fraction of black can't be
         taken out afterwards without a second rounding. So it is taken out before the first.
         """
-        coarse = self._scale(black_dn) < _FINE_SCALE
+        coarse = _scale(black_dn, white_dn) < _FINE_SCALE
         return np.rint(black_dn) - black_dn if coarse else np.zeros_like(black_dn)
 
     def encode_mosaic(self, frame: Frame, flip: Flip, seed: int) -> Parts:
-        assert frame.black_dn is not None
-        scaled = frame.mosaic - self._black_under(frame.black_dn, frame.mosaic.shape)
-        if (scale := self._scale(frame.black_dn)) != 1:
+        scaled = frame.mosaic - self._black_under(frame)
+        if (scale := _scale(frame.black_dn, frame.white_dn)) != 1:
             scaled *= np.float32(scale)  # rounded at random, which keeps the mean of a faint signal
             scaled += np.random.default_rng(seed).random(scaled.shape, np.float32)
         stored = (np.floor(scaled) + BLACK).clip(0, WHITE).astype("<u2")
         return (mirrored(stored, flip).tobytes(),)
 
-    def read_mosaic(self, path: Path, black_dn: Array, flip: Flip) -> StoredMosaic:
-        scale = self._scale(black_dn)
-        signal = (mirrored(read_frame(path).mosaic, flip) - np.float32(BLACK)) / np.float32(scale)
-        values = signal + self._black_under(black_dn, signal.shape)
+    def read_mosaic(self, path: Path, tags: Frame, flip: Flip) -> StoredMosaic:
+        scale = _scale(tags.black_dn, tags.white_dn)
+        stored = read_frame(path).mosaic
+        if stored.shape != tags.mosaic.shape:
+            return StoredMosaic(stored)  # the reader names it
+        signal = (mirrored(stored, flip) - np.float32(BLACK)) / np.float32(scale)
+        values = signal + self._black_under(tags)
         if scale >= _FINE_SCALE:
             return StoredMosaic(np.rint(values))
         # Rounding a fraction f at random adds a variance of f (1 - f), which is 1/6 on average.
@@ -115,12 +117,16 @@ class SiedLayout(Layout):
             sensor += f"color_matrix = {[list(row) for row in document.camera.color_matrix]}\n"
         return files | {"sensor.toml": sensor}
 
-    def _scale(self, black_dn: Array) -> float:
-        """Stored steps for each of the sensor's."""
-        return (WHITE - BLACK) / (self.document.camera.white_dn - round(float(black_dn.mean())))
+    def _black_under(self, frame: Frame) -> Array:
+        assert frame.black_dn is not None
+        black = frame.black_dn + self.black_shift_dn(frame.black_dn, frame.white_dn)
+        return tile_over(black.astype(np.float32), frame.mosaic.shape)
 
-    def _black_under(self, black_dn: Array, shape: tuple[int, ...]) -> Array:
-        return tile_over((black_dn + self.black_shift_dn(black_dn)).astype(np.float32), shape)
+
+def _scale(black_dn: Array | None, white_dn: int) -> float:
+    """Stored steps for each of the sensor's."""
+    assert black_dn is not None
+    return (WHITE - BLACK) / (white_dn - round(float(black_dn.mean())))
 
 
 def _band_folder(band: Band) -> str:

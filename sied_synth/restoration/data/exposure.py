@@ -60,7 +60,7 @@ def exposure_at(level_dn: float, sensor: SensorState) -> Exposure:
 def exposure_of(capture: Capture) -> Exposure:
     """From the frame alone. Without a profile, its noise is read from neighbouring pixels."""
     if capture.sensor:
-        image = capture.image
+        image = capture.image.usable_part()
         return exposure_at(max(image.expo_dn, image.expo_error_dn, 1e-6), capture.sensor)
     period = capture.tags.period
     middle = capture.tags.centre(_NOISE_WINDOW, _NOISE_WINDOW).window
@@ -86,8 +86,11 @@ def amplified(
     of_signal = replace(
         isp, black_dn=np.zeros_like(isp.black_dn), white_dn=1.0, saturation_dn=isp.saturation
     )
-    signal = capture.signal()
+    signal = capture.signal(unclipped=True)
     # Taking the pattern off a saturated pixel would make it look unsaturated.
-    signal[capture.values >= min(isp.saturation_dn, isp.white_dn)] = isp.saturation
+    saturated = capture.values >= min(isp.saturation_dn, isp.white_dn)
+    if capture.sensor and (live := capture.sensor.live_map) is not None:
+        saturated &= capture.window.cut(live).view(np.int16) != 0
+    signal[saturated] = isp.saturation
     noise = exposure.sigma_at_white(gain)
     return linear_picture(signal, of_signal, gain, noise, binning, demosaic_first)

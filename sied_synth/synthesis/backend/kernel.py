@@ -4,15 +4,21 @@ A pixel's random bits depend only on the seed and its place on the sensor, so th
 same for any split of the rows among threads. `forward.py` and `thinning.py` say what it computes.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy import float32, int32
 
 from sied_synth.compiled import Array, inline, kernel
 from sied_synth.instructions import fma, from_half, prefetch
-from sied_synth.sensor.planes import Plane
+from sied_synth.synthesis.backend.arguments import Dark, Effects, Light
 from sied_synth.synthesis.backend.counts import draw_counts, log_none_per_mean
+from sied_synth.synthesis.backend.effects import (
+    add_dark_shot_noise,
+    add_filtered,
+    apply_maps,
+    block_of,
+    divide_by_gain_map,
+    look_up,
+)
 from sied_synth.synthesis.backend.lanes import (
     BLOCK,
     HALF,
@@ -29,120 +35,165 @@ from sied_synth.synthesis.backend.lanes import (
 from sied_synth.synthesis.thinning import OUTLIER_SIGMAS, POOLED_PIXELS, SHADOW_SIGMAS
 
 
-class Light(NamedTuple):
-    """From source DN to target electrons."""
-
-    source: Plane
-    black: Array
-    """(p, W) float32."""
-    pattern: tuple[Plane, Plane]
-    """Weighted float16 fixed patterns. A weight of 0 leaves one out."""
-    e_per_dn: float32
-    keep: float32
-    """Target electrons over source electrons."""
-    binomial: bool
-    """Thin the source's own counts, or else draw Poisson counts as if it were noiseless."""
-    pooling_sigma_e: float32
-    """The source's read noise where its shadows must be pooled, else 0."""
-
-
-class Dark(NamedTuple):
-    """What the target adds, in its DN."""
-
-    gain: float32
-    columns: Array
-    """(p, W) float32: black and column noise."""
-    rows: Array
-    """(H,) float32."""
-    pattern: tuple[Plane, Plane]
-    bank: Plane
-    bank_rows: Array
-    """(H,) int64. This and the next are those of a `BankNoise`."""
-    bank_columns: Array
-    gaussian: float32
-    tukey: float32
-    tukey_shape: float32
-    pixel_share: float32
-    """The share of the pixel noise's variance that the scaled source doesn't bring."""
-    share_per_uncounted_e: float32
-    """What that share grows by for a source electron that went into no count."""
-    saturation: float32
-
-
 @kernel
 def add_noise(
-    light: Light, dark: Dark, seed: Lane, origin: tuple[int, int], top: int, out: Array
+    light: Light,
+    dark: Dark,
+    effects: Effects | None,
+    seed: Lane,
+    origin: tuple[int, int],
+    top: int,
+    out: Array,
 ) -> None:
     """Fill `out`, which is the frame's rows from `top` on. `origin` is its (x, y) on the sensor."""
-    buffers = np.zeros((2, out.shape[1]), np.float32)
-    work, integers = np.zeros((6, BLOCK), np.float32), np.zeros((2, BLOCK), np.int32)
-    _rows(light, dark, seed, origin, top, out, buffers, work, integers)
+    # A filter needs the rows around a pixel, so its output lags behind the shot noise.
+    lag = 0
+    if effects is not None:  # noqa: SIM102, since numba drops only a plain test for None
+        if len(effects.tap_weights):
+            lag = effects.reach + 1
+    whole_rows = np.zeros((2, out.shape[1]), np.float32)
+    rings = np.zeros((3, 2 * lag, out.shape[1]), np.float32)
+    work, integers = np.zeros((7, BLOCK), np.float32), np.zeros((2, BLOCK), np.int32)
+    _rows(light, dark, effects, seed, origin, top, lag, out, whole_rows, rings, work, integers)
 
 
 @inline
 def _rows(
     light: Light,
     dark: Dark,
+    effects: Effects | None,
     seed: Lane,
     origin: tuple[int, int],
     top: int,
+    lag: int,
     out: Array,
-    buffers: Array,
+    whole_rows: Array,
+    rings: Array,
     work: Array,
     integers: Array,
 ) -> None:
-    width, period, pooled = out.shape[1], len(light.black), light.pooling_sigma_e > 0
-    electrons, estimate, bits = buffers[0], buffers[1 if pooled else 0], integers[0]
-    rounder = float32(2**23 if light.binomial else 0)  # added and taken away, it leaves an integer
-    # Beyond one half it is the lost electrons that are drawn, as the fewer.
-    mirrored = light.binomial and light.keep > HALF
-    chance = ONE - light.keep if mirrored else light.keep
-    p = chance if light.binomial else ZERO
-    log_q = log_none_per_mean(p)
-    for y in range(top, top + len(out)):
-        if pooled:
-            _source_electrons(light, y, 0, electrons)
-            _pool_shadows(electrons, light.pooling_sigma_e, period, estimate)
-        row = origin[1] + y
-        shot_key, read_key = row_key(seed, 2 * row), row_key(seed, 2 * row + 1)
+    height, width, pooled = len(dark.rows), out.shape[1], light.pooling_sigma_e > 0
+    source_row, estimate_row = whole_rows[0], whole_rows[1 if pooled else 0]
+    log_q = log_none_per_mean(_thinning_chance(light) if light.binomial else ZERO)
+    for y in range(max(top - lag, 0), top + len(out) + lag):
+        if pooled and y < height:
+            _source_electrons(light, effects, y, 0, source_row)
+            _pool_shadows(source_row, light.pooling_sigma_e, len(light.black), estimate_row)
+        shot_key = row_key(seed, 2 * (origin[1] + y))
+        read_key = row_key(seed, 2 * (origin[1] + y - lag) + 1)
         for start in range(0, width, BLOCK):
-            n, at = min(BLOCK, width - start), start if pooled else 0
-            x, guess = electrons[at : at + n], estimate[at : at + n]
-            mean, count, spare, read = work[3, :n], integers[1, :n], work[4, :n], work[5, :n]
-            column = origin[0] + start
-            if not pooled:  # block by block, memory is fetched while we compute
-                _source_electrons(light, y, start, x)
-            for i in range(n):
-                whole = (larger(guess[i], ZERO) + rounder) - rounder
-                mean[i], spare[i] = chance * whole, x[i] - whole
-            fill_bits(shot_key, column, bits)
-            draw_counts(mean, p, log_q, bits, count, work)
-            if mirrored:
-                for i in range(n):
-                    count[i] = int32(np.rint(x[i] - spare[i])) - count[i]
-            _pixel_noise(dark, y, start, read_key, column, bits, read, work)
-            if dark.share_per_uncounted_e:
-                for i in range(n):
-                    uncounted = spare[i] + (guess[i] - x[i])
-                    share = fma(uncounted, dark.share_per_uncounted_e, dark.pixel_share)
-                    read[i] *= np.sqrt(larger(share, ZERO))
-            _read_out(dark, light.keep, y, start, count, spare, read, out[y - top, start:])
+            n, at, column = min(BLOCK, width - start), start if pooled else 0, origin[0] + start
+            source, estimate = source_row[at : at + n], estimate_row[at : at + n]
+            electrons, uncounted, read = work[4, :n], work[5, :n], work[6, :n]
+            if y < height:
+                if not pooled:  # block by block, memory is fetched while we compute
+                    _source_electrons(light, effects, y, start, source)
+                fill_bits(shot_key, column, integers[0])
+                _shot_noise(light, log_q, source, estimate, electrons, uncounted, work, integers)
+            if effects is not None:
+                if y < height:
+                    dark_key = row_key(shot_key, 0)
+                    add_dark_shot_noise(
+                        effects, y, start, dark_key, column, electrons, work, integers
+                    )
+                if lag:
+                    _swap_with_ring(light, rings, y, lag, start, source, electrons, uncounted)
+                    if y - lag < top:
+                        continue
+                    add_filtered(effects, rings[0], y - lag, height, start, electrons)
+            _pixel_noise(dark, y - lag, start, read_key, column, integers[0], read, work)
+            pixels = out[y - lag - top, start:]
+            _read_out(
+                dark, effects, y - lag, start, electrons, uncounted, read, integers[1], pixels
+            )
 
 
 @inline
-def _source_electrons(light: Light, y: int, start: int, electrons: Array) -> None:
-    (first, second), period, scale = light.pattern, len(light.black), light.e_per_dn
-    source = light.source.flat[y * light.source.stride + start :]
-    black = light.black[y % period, start % period :]
-    pattern, weight = first.flat[y * first.stride + start :], -first.weight
+def _source_electrons(
+    light: Light, effects: Effects | None, y: int, start: int, electrons: Array
+) -> None:
+    (first, second, third), period, scale = light.pattern, len(light.black), light.e_per_dn
+    source, black = block_of(light.source, y, start), light.black[y % period, start % period :]
+    pattern, weight = block_of(first, y, start), -first.weight
     _fetch_below(source, light.source.stride)
     _fetch_below(pattern, first.stride)
     for i in range(len(electrons)):
         electrons[i] = fma(from_half(pattern[i]), weight, float32(source[i]) - black[i]) * scale
-    if second.weight:
-        pattern, weight = second.flat[y * second.stride + start :], -second.weight * scale
-        for i in range(len(electrons)):
-            electrons[i] = fma(from_half(pattern[i]), weight, electrons[i])
+    for plane in (second, third):
+        if plane.weight:
+            pattern, weight = block_of(plane, y, start), -plane.weight * scale
+            for i in range(len(electrons)):
+                electrons[i] = fma(from_half(pattern[i]), weight, electrons[i])
+    if effects is not None:
+        divide_by_gain_map(effects, y, start, electrons)
+
+
+@inline
+def _thinning_chance(light: Light) -> Lane:
+    """Beyond one half it is the lost electrons that are drawn, as the fewer."""
+    return ONE - light.keep if light.binomial and light.keep > HALF else light.keep
+
+
+@inline
+def _shot_noise(
+    light: Light,
+    log_q: float,
+    source: Array,
+    estimate: Array,
+    electrons: Array,
+    uncounted: Array,
+    work: Array,
+    integers: Array,
+) -> None:
+    """Fill `electrons` with the target's, from the random bits in `integers[0]`."""
+    n, chance = len(source), _thinning_chance(light)
+    mean, count = work[3, :n], integers[1, :n]
+    rounder = float32(2**23 if light.binomial else 0)  # added and taken away, it leaves an integer
+    # Drawing the lost electrons: kept = whole - count + keep x (source - whole).
+    sign, whole_share = (ONE, ZERO) if chance == light.keep else (-ONE, ONE)
+    for i in range(n):
+        whole = (larger(estimate[i], ZERO) + rounder) - rounder
+        mean[i], uncounted[i] = chance * whole, estimate[i] - whole
+        electrons[i] = fma(light.keep, source[i] - whole, whole_share * whole)
+    draw_counts(mean, chance if light.binomial else ZERO, log_q, integers[0], count, work)
+    for i in range(n):
+        electrons[i] = fma(sign, float32(count[i]), electrons[i])
+
+
+@inline
+def _swap_with_ring(
+    light: Light,
+    rings: Array,
+    y: int,
+    lag: int,
+    start: int,
+    source: Array,
+    electrons: Array,
+    uncounted: Array,
+) -> None:
+    """Put this row's block aside for the filter, and take out that of `lag` rows earlier.
+
+    A real source has been filtered already, so only the noise that thinning added is to be.
+    """
+    now, then, keep = y % (2 * lag), (y + lag) % (2 * lag), light.keep if light.binomial else ZERO
+    to_filter, brought, kept_uncounted = (
+        rings[0, now, start:],
+        rings[1, now, start:],
+        rings[2, now, start:],
+    )
+    for i in range(len(source)):
+        brought[i] = keep * source[i]
+    for i in range(len(source)):
+        to_filter[i] = electrons[i] - brought[i]
+    _copy(uncounted, kept_uncounted)
+    _copy(rings[1, then, start : start + len(source)], electrons)
+    _copy(rings[2, then, start : start + len(source)], uncounted)
+
+
+@inline
+def _copy(values: Array, out: Array) -> None:
+    for i in range(len(values)):
+        out[i] = values[i]
 
 
 @inline
@@ -175,13 +226,14 @@ def _pixel_noise(
 ) -> None:
     bank, weight = dark.bank, dark.bank.weight
     if weight:
-        source_row = dark.bank_rows[y]
+        source_row, below = dark.bank_rows[y], min(y + 1, len(dark.bank_rows) - 1)
+        next_x = (dark.bank_columns[below] + start) % bank.stride
+        _fetch_below(bank.flat, dark.bank_rows[below] * bank.stride + next_x)
         done = 0
         while done < len(read):
             x = (dark.bank_columns[y] + start + done) % bank.stride
             source = bank.flat[source_row * bank.stride + x :]
             part = read[done : done + bank.stride - x]
-            _fetch_below(source, bank.stride)
             for i in range(len(part)):
                 part[i] = from_half(source[i]) * weight
             done += len(part)
@@ -210,19 +262,43 @@ def _fetch_below(values: Array, stride: int) -> None:
 
 @inline
 def _read_out(
-    dark: Dark, keep: Lane, y: int, start: int, count: Array, spare: Array, read: Array, out: Array
+    dark: Dark,
+    effects: Effects | None,
+    y: int,
+    start: int,
+    electrons: Array,
+    uncounted: Array,
+    read: Array,
+    index: Array,
+    out: Array,
 ) -> None:
     """Amplify, add the dark terms, and round: the only rounding there is."""
-    first, second = dark.pattern
-    a, b = first.flat[y * first.stride + start :], second.flat[y * second.stride + start :]
-    columns, row = dark.columns[y % len(dark.columns), start:], dark.rows[y]
+    read_scale = ONE
+    if effects is not None:
+        apply_maps(effects, dark, y, start, electrons, uncounted, read)
+    elif dark.share_per_uncounted_e:
+        for i in range(len(read)):
+            share = fma(uncounted[i], dark.share_per_uncounted_e, dark.pixel_share)
+            read[i] *= np.sqrt(larger(share, ZERO))
+    else:
+        read_scale = np.sqrt(dark.pixel_share)
+    first, second, third = dark.pattern
+    if third.weight:
+        c, weight = block_of(third, y, start), third.weight / dark.gain
+        for i in range(len(electrons)):
+            electrons[i] = fma(from_half(c[i]), weight, electrons[i])
+    a, b = block_of(first, y, start), block_of(second, y, start)
+    columns, row, level = dark.columns[y % len(dark.columns), start:], dark.rows[y], electrons
     _fetch_below(a, first.stride)
     _fetch_below(b, second.stride)
     _fetch_below(out, BLOCK)
-    share = ONE if dark.share_per_uncounted_e else np.sqrt(dark.pixel_share)
-    for i in range(len(count)):
+    for i in range(len(level)):
         fixed = fma(from_half(a[i]), first.weight, fma(from_half(b[i]), second.weight, row))
-        electrons = fma(keep, spare[i], float32(count[i]))
-        signal = fma(electrons, dark.gain, fma(read[i], share, columns[i]))
-        level = int32(np.rint(smaller(signal + fixed, dark.saturation)))
-        out[i] = smaller(larger(level, int32(0)), int32(65535))  # one saturating instruction
+        level[i] = fma(level[i], dark.gain, fma(read[i], read_scale, columns[i])) + fixed
+    if effects is not None:  # noqa: SIM102
+        if len(effects.lookup):
+            look_up(effects, dark.saturation, y, start, level, index, out)
+            return
+    for i in range(len(level)):
+        value = int32(np.rint(smaller(level[i], dark.saturation)))
+        out[i] = smaller(larger(value, int32(0)), int32(65535))  # one saturating instruction

@@ -1,0 +1,183 @@
+"""The order in which a camera is measured: readout, darks, flats, gain, and dark current."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from sied_synth.calibration import bank, filtering, realism, store
+from sied_synth.calibration.borders import with_borders
+from sied_synth.calibration.captures import Captures
+from sied_synth.calibration.checks import Findings
+from sied_synth.calibration.conditions import IsoDarks
+from sied_synth.calibration.dark_current import fit_dark_current
+from sied_synth.calibration.darks import fit_darks
+from sied_synth.calibration.flats import fit_flats
+from sied_synth.calibration.gain_checks import with_gains
+from sied_synth.calibration.reader import FrameReader
+from sied_synth.calibration.readout import fit_readouts
+from sied_synth.calibration.scene_gain import gains_from_scenes
+from sied_synth.calibration.switches import advice_on, unsupported_ranges
+from sied_synth.calibration.transfer import Gain
+from sied_synth.frames.frame import Frame
+from sied_synth.frames.scenes import find_scenes
+from sied_synth.progress import track
+from sied_synth.sensor.calibrated import IsoArrays, SharedEffects, calibrated_state
+from sied_synth.sensor.documents import IsoProfile, UnsupportedRange
+from sied_synth.sensor.effects import CameraEffects, Unmodelled
+from sied_synth.sensor.model import SensorModel
+from sied_synth.sensor.profile import DARK_CURRENT, array_name
+
+_CLAMPING = "clamping of each pixel to its neighbours' range"
+_GOOD_GAIN_MARGIN, _MOST_NONLINEARITY = 0.02, 0.05
+
+
+@dataclass(frozen=True)
+class Measured:
+    entries: list[IsoProfile]
+    arrays: dict[int, IsoArrays]
+    shared: SharedEffects
+    unsupported: list[UnsupportedRange]
+    gains: list[Gain]
+    needed_scenes: bool
+    """Whether the flats gave no gain."""
+    histograms: dict[int, realism.Histograms]
+
+
+def measure_camera(
+    captures: Captures, reader: FrameReader, stage: Path, findings: Findings
+) -> Measured:
+    """Large arrays are moved into the folder `stage` as soon as they are made."""
+    camera = captures.camera
+    readouts = fit_readouts({iso: each.base for iso, each in captures.darks.items()}, captures.lit)
+    entries, arrays, histograms = [], {}, {}
+    for iso, darks in track(captures.darks.items(), "Fitting darks"):
+        base, readout = darks.base, readouts[iso].readout
+        entry, own = fit_darks(base, partial(reader.mosaics, base), readout)
+        if captures.usable_area:
+            entry, own = with_borders(
+                entry, own, captures.usable_area, reader.whole_mosaic(base[0])
+            )
+        arrays[iso] = IsoArrays(
+            **{k: store.stage_array(stage, array_name(iso, k), v) for k, v in own.present().items()}
+        )
+        del own
+        windows = [_middle(frame) for frame in reader.frames(base[: bank.MAX_DARKS])]
+        unmodelled = _find_clamping(iso, windows[0], darks, reader, findings)
+        entry = entry.model_copy(
+            update={"effects": entry.effects.model_copy(update={"unmodelled": unmodelled})}
+        )
+        if len(windows) > 2:
+            scores, histograms[iso] = realism.compare(windows, camera, readout)
+            entry = entry.model_copy(update={"realism": scores})
+        reader.forget(base)
+        entries.append(entry)
+    unsupported = unsupported_ranges(entries, {iso: each.group for iso, each in readouts.items()})
+    effects = CameraEffects(usable_area=captures.usable_area)
+
+    def sensor_so_far() -> SensorModel:
+        states = [
+            calibrated_state(camera, e, arrays[e.iso], SharedEffects(effects)) for e in entries
+        ]
+        return SensorModel(states, unsupported)
+
+    flats = fit_flats(captures.flats, sensor_so_far(), reader, findings)
+    effects = effects.model_copy(
+        update={"gain_surface": flats.surface, "filter_taps": list(flats.filter_taps)}
+    )
+    gains, scene_gains = flats.gains, []
+    if not gains and captures.scenes:
+        gains = gains_from_scenes(find_scenes(captures.scenes)[0], sensor_so_far(), findings)
+    elif not (flats.surface or flats.filter_taps):  # which a scene's gain doesn't allow for
+        scaled = set(captures.darks) - {gain.iso for gain in gains}
+        pairs = [
+            scene for scene, seen in captures.glanced if seen[1:] and seen[1].frame.iso in scaled
+        ]
+        scene_gains = gains_from_scenes(pairs, sensor_so_far(), findings, pairs_only=True)
+    entries = [
+        _with_saturation(e, captures, gains)
+        for e in with_gains(entries, arrays, gains, scene_gains, findings)
+    ]
+
+    others, rates = [dark for each in captures.darks.values() for dark in each.others], None
+    if others and gains:
+        fit, rates = fit_dark_current(others, sensor_so_far(), reader, findings)
+        effects = effects.model_copy(update={"dark_current": fit})
+        rates = None if rates is None else store.stage_array(stage, DARK_CURRENT, rates)
+    findings.advice += [*filter(None, map(advice_on, unsupported)), *_advice(entries, gains)]
+    shared = SharedEffects(effects, rates)
+    return Measured(entries, arrays, shared, unsupported, gains, not flats.gains, histograms)
+
+
+def _middle(frame: Frame) -> Frame:
+    """A window that stands for a whole small sensor."""
+    mosaic = frame.centre(*realism.WINDOW).mosaic.copy()
+    return replace(frame, mosaic=mosaic, origin=(0, 0), cropped_from=None)
+
+
+def _find_clamping(
+    iso: int, base: Frame, darks: IsoDarks, reader: FrameReader, findings: Findings
+) -> list[Unmodelled]:
+    """Some cameras clamp only from some exposure time up, so each time's darks are looked at."""
+    by_time = {dark.frame.exposure_s or 0: dark for dark in darks.others}
+    longer = [by_time[time] for time in sorted(by_time) if time > (base.exposure_s or 0)]
+    last_clean_s = 0.0
+    for frame in chain([base], map(_middle, reader.frames(longer))):
+        if filtering.is_clamped(frame.mosaic, frame.period):
+            findings.note(
+                f"At ISO {iso}, {frame.name} shows {_CLAMPING}. That can't be modelled, so samples "
+                "like it will fail verification. Turn off noise reduction, or expose for less time."
+            )
+            return [Unmodelled(name=_CLAMPING, from_exposure_s=1.01 * last_clean_s)]
+        last_clean_s = frame.exposure_s or 0
+    return []
+
+
+def _with_saturation(entry: IsoProfile, captures: Captures, gains: list[Gain]) -> IsoProfile:
+    """Where its own flats or scenes clip, or else those of the nearest ISO with the same white."""
+    white = entry.effects.white_dn
+    seen = {
+        each.frame.need_iso(): each.clips_at
+        for each in captures.lit
+        if each.clips_at and each.frame.white_dn == white
+    }
+    whites = {iso: group.base[0].frame.white_dn for iso, group in captures.darks.items()}
+    for gain in gains:
+        if gain.saturation_dn and whites.get(gain.iso) == white and gain.saturation_dn != white:
+            seen[gain.iso] = gain.saturation_dn
+    if not (seen and white):
+        return entry
+    nearest = min(seen, key=lambda iso: max(iso / entry.iso, entry.iso / iso))
+    # A full well is a number of electrons, so at a higher ISO it lies beyond the ADC's range.
+    is_well = nearest not in {each.frame.iso for each in captures.lit if each.clips_at}
+    saturation = white if is_well and nearest != entry.iso else min(seen[nearest], white)
+    return entry.model_copy(update={"saturation_dn": saturation})
+
+
+def _advice(entries: list[IsoProfile], gains: list[Gain]) -> Iterator[str]:
+    if not gains:
+        yield "The gain is unknown, and generate needs it. Shoot flat pairs into flats/."
+    for gain in gains:
+        share = gain.margin / gain.dn_per_e
+        if gain.source == "scenes" or share > _GOOD_GAIN_MARGIN:
+            yield (
+                f"The gain at ISO {gain.iso} is known to {share:.0%}, from {gain.source}. Flat "
+                "pairs at five levels, from 1% to 70% of white, usually fix it to 1%."
+            )
+        if (gain.nonlinearity or 0) > _MOST_NONLINEARITY:
+            yield (
+                f"At ISO {gain.iso} the variance leaves its line by {gain.nonlinearity:.0%}, so the "
+                "gain must come from the shadows. Include a flat pair at about 1% of white."
+            )
+    uneven = {kind for entry in entries for kind in entry.effects.noise_varies_by} & {
+        "area",
+        "colour",
+    }
+    if uneven and gains and gains[0].source == "scenes":
+        yield "The darks' noise differs by colour or place. If the gain does too, only flats show it."
+    if few := [str(entry.iso) for entry in entries if entry.darks < bank.MAX_DARKS]:
+        yield (
+            f"Shoot more darks at ISO {', '.join(few)}: {bank.MAX_DARKS} fill the bank, and more "
+            "sharpen the fixed pattern."
+        )

@@ -1,0 +1,107 @@
+"""What a profile records of the ways in which a real sensor departs from a textbook one.
+
+An effect that the frames don't show keeps its default, and costs nothing in synthesis.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from sied_synth.storage.documents import Model
+
+MAX_FILTER_REACH = 16
+"""In pixels: two CFA tiles of the largest pattern."""
+GAIN_DEGREE = 4
+"""Of the polynomial in x and y that gives the gain over the field."""
+
+NoiseVariation = Literal["colour", "area", "rows", "columns", "warm pixels", "noisy pixels"]
+_Offset = Annotated[int, Field(ge=-MAX_FILTER_REACH, le=MAX_FILTER_REACH)]
+_Coefficients = Annotated[
+    list[float], Field(min_length=(GAIN_DEGREE + 1) ** 2, max_length=(GAIN_DEGREE + 1) ** 2)
+]
+
+
+class ReadoutSummary(Model):
+    """Of the table of emitted values, which is stored as an array."""
+
+    step_dn: PositiveFloat
+    """The mean distance between values, near black."""
+    rounding_variance_dn2: PositiveFloat
+    has_uneven_values: bool
+    """False where the camera only clips, and emits every value above that."""
+    floor_dn: NonNegativeInt
+    """The lowest value."""
+    clipped_share: float = Field(ge=0, le=1)
+    """Of a dark's pixels, where the floor cuts off their noise."""
+
+
+class Unmodelled(Model):
+    """Something that the camera does and synthesis can't. Verification fails by its name."""
+
+    name: str
+    from_exposure_s: NonNegativeFloat = 0.0
+
+
+class IsoEffects(Model):
+    white_dn: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """As the darks' files state it. None means the camera's."""
+    stated_black_dn: float | None = None
+    temperature_c: float | None = None
+    """Of the darks."""
+    pattern_mean_dn: float = 0.0
+    """Black is that of the sound pixels, so hot ones give the fixed pattern a mean."""
+    bank_shape: tuple[PositiveInt, PositiveInt] | None = None
+    """(rows, columns) that the bank keeps of each dark. None means all."""
+    noise_varies_by: list[NoiseVariation] = []
+    dead_pixels: NonNegativeInt = 0
+    """Stuck pixels and junk borders, which the noise map marks with 0."""
+    readout: ReadoutSummary | None = None
+    unmodelled: list[Unmodelled] = []
+
+    @property
+    def has_noise_map(self) -> bool:
+        return bool(self.noise_varies_by or self.dead_pixels)
+
+
+class GainSurface(Model):
+    """Each pixel's gain over the sensor's mean gain."""
+
+    coefficients: tuple[_Coefficients, _Coefficients, _Coefficients]
+    """For red, green and blue: those of y^i x^j, row by row, with x and y from -1 to 1."""
+
+
+class WarmPixelLaw(Model):
+    """The rate of a warm pixel grows more slowly with temperature than an ordinary pixel's."""
+
+    above_e_per_s: NonNegativeFloat
+    """The part of a rate above this has its own doubling temperature."""
+    doubling_c: Annotated[float, Field(ge=1)]
+    mean_e_per_s: NonNegativeFloat
+    """Of that part, over all pixels."""
+
+
+class DarkCurrentFit(Model):
+    """Of the map of each pixel's rate, which is stored as an array."""
+
+    mean_e_per_s: NonNegativeFloat
+    """0 where darks of two times show none. There is then no map."""
+    temperature_c: float | None
+    """That the map holds for."""
+    doubling_c: Annotated[float, Field(ge=1)] | None = None
+    """The rate doubles with this rise in temperature. It takes darks at two temperatures."""
+    warm_pixels: WarmPixelLaw | None = None
+    cancelled_e_per_s: NonNegativeFloat = 0.0
+    """Many cameras subtract the mean that masked pixels show. Its shot noise stays."""
+    black_e_per_c: float = 0.0
+    """How black itself moves with temperature."""
+    longest_s: PositiveFloat
+    """The longest dark's exposure."""
+
+
+class CameraEffects(Model):
+    usable_area: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
+    """(x, y, width, height) inside any junk borders."""
+    gain_surface: GainSurface | None = None
+    filter_taps: list[tuple[_Offset, _Offset, float]] = []
+    """(x, y, weight) of a linear filter between neighbours. The weights add up to 1."""
+    dark_current: DarkCurrentFit | None = None
