@@ -10,6 +10,9 @@ from sied_synth.compiled import Array
 _WHITENING_STARTS = 0.9  # of saturation; a ramp from here up leaves no edge around a lamp
 _NOISE_SIGMAS = 5  # noise alone seldom lifts a pixel further above its level
 _UNSEEN_NOISE = 0.03  # of white: clipping noise this weak changes a colour by about 1%
+# The sRGB curve is steep near black, so far weaker colour noise tints the shadows as it is clipped.
+_UNSEEN_COLOUR_NOISE = 0.003
+_SHADOW_SIDE = 9  # pixels: more would smear the colours of a preview, for less than a level of tint
 
 
 def whiten_saturated(planes: Array, saturation: float) -> None:
@@ -33,7 +36,7 @@ def clip_noisy_highlights(planes: Array, sigma: float) -> None:
     for plane in planes:
         if plane.max() > 1:
             np.minimum(plane, np.float32(1 + _NOISE_SIGMAS * sigma), out=plane)
-            plane /= np.maximum(_local_mean(plane, sigma), 1)
+            plane /= np.maximum(_local_mean(plane, sigma / _UNSEEN_NOISE), 1)
 
 
 def smooth_colours(planes: Array) -> Array:
@@ -44,10 +47,11 @@ def smooth_colours(planes: Array) -> Array:
         return planes
     # Neighbours differ mostly by noise, and the median size of a Gaussian difference is 0.95 sigma.
     sigma = float(np.median(abs(np.diff(colours, axis=2)), axis=(1, 2)).max()) / 0.95
-    return np.asarray(brightness + np.stack([_local_mean(colour, sigma) for colour in colours]))
+    side = max(sigma / _UNSEEN_NOISE, min(sigma / _UNSEEN_COLOUR_NOISE, _SHADOW_SIDE))
+    return np.asarray(brightness + np.stack([_local_mean(colour, side) for colour in colours]))
 
 
-def _local_mean(plane: Array, sigma: float) -> Array:
-    """The mean over the smallest square that makes noise of this `sigma` harmless."""
-    side = min(math.ceil(sigma / _UNSEEN_NOISE), *plane.shape) | 1
+def _local_mean(plane: Array, least_side: float) -> Array:
+    """The mean over a square around each pixel. It divides the noise by the square's side."""
+    side = min(math.ceil(least_side), *plane.shape) | 1
     return np.asarray(cv2.blur(plane, (side, side)))

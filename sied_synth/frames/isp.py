@@ -20,6 +20,7 @@ from sied_synth.frames.demosaic import REACH, bin_colours, demosaic
 from sied_synth.frames.frame import Frame, Matrix, Triple, need_frame
 from sied_synth.frames.gain_map import GainMap, shading_gains
 from sied_synth.frames.highlights import clip_noisy_highlights, smooth_colours, whiten_saturated
+from sied_synth.frames.lamps import seen_saturation_dn
 from sied_synth.frames.window import Window
 
 _STRIP_ROWS = 96  # a strip's three float planes stay in the processor's cache
@@ -74,6 +75,14 @@ class IspSettings:
     def matrix(self) -> Array:
         return matrix_or_identity(self.color_matrix).astype(np.float32)
 
+    def with_saturation_of(self, mosaic: Array) -> "IspSettings":
+        """Some sensors clip under their stated white, which a lamp in the mosaic gives away."""
+        if not self.white_balance:  # then no colour can be lifted above the others
+            return self
+        black_dn, expected_dn = float(self.black_dn.mean()), min(self.saturation_dn, self.white_dn)
+        seen_dn = seen_saturation_dn(mosaic, self.cfa, black_dn, expected_dn)
+        return replace(self, saturation_dn=seen_dn)
+
     def window_of(self, mosaic: Array) -> Window:
         return self.window or Window(0, 0, mosaic.shape[1], len(mosaic), len(self.cfa))
 
@@ -127,6 +136,7 @@ def render(frame: Frame, gain: float = 1.0) -> Array:
 def render_mosaic(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:
     """(H, W, 3) uint8 sRGB."""
     picture = np.empty((*mosaic.shape, 3), np.uint8)
+    settings = settings.with_saturation_of(mosaic)
     for rows, planes in camera_rgb_strips(mosaic, settings, gain):
         whiten_saturated(planes, gain * settings.saturation)
         _develop(planes, settings.matrix, _CURVE, picture[rows])
@@ -135,6 +145,7 @@ def render_mosaic(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Ar
 
 def render_binned(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:
     """As `render_mosaic`, with one pixel for each CFA tile."""
+    settings = settings.with_saturation_of(mosaic)
     planes = bin_colours(balance(mosaic, settings, gain), settings.cfa)
     whiten_saturated(planes, gain * settings.saturation)
     return develop(planes, settings.matrix)
@@ -148,6 +159,7 @@ def preview(mosaic: Array, settings: IspSettings, gain: float = 1.0, width: int 
     """
     period = len(settings.cfa)
     mosaic, settings = settings.subsample(mosaic, _PREVIEW_TILES)
+    settings = settings.with_saturation_of(mosaic)
     tiles = max(1, mosaic.shape[1] // period // width)
     planes = bin_colours(balance(mosaic, settings), settings.cfa, tiles) * np.float32(gain)
     planes = np.minimum(smooth_colours(planes), 1)
