@@ -44,5 +44,14 @@ def as_path(name: str, value: object) -> Path:
     return Path(value)
 
 
+def output_folder(name: str, value: object) -> Path:
+    """A folder that is there, or that can be made."""
+    path = as_path(name, value)
+    nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{name} is {path}, but {nearest} is a file. Give a folder.")
+    return path
+
+
 def optional_path(name: str, value: object) -> Path | None:
     return None if value is None else as_path(name, value)

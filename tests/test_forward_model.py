@@ -80,7 +80,13 @@ def test_poisson_counts_and_each_models_read_noise(sensor, noise, electrons):
 
 @pytest.mark.parametrize(
     ("electrons", "iso", "scale", "pooled"),
-    [(6000, 100, 0.05, False), (30, 6400, 0.1, False), (1, 6400, 0.8, False), (30, 100, 13, True), (1, 100, 13, True)],
+    [
+        (6000, 100, 0.05, False),
+        (30, 6400, 0.1, False),
+        (1, 6400, 0.8, False),
+        (30, 100, 13, True),
+        (1, 100, 13, True),
+    ],
 )
 def test_thinning_a_real_source(sensor, electrons, iso, scale, pooled):
     source, target = source_of(sensor, electrons * texture(CAMERA), iso), sensor.state_at(6400)

@@ -136,6 +136,8 @@ class Frame:
         pixels, pattern = _as_mosaic(mosaic, name), as_cfa(cfa, name)
         white_dn = whole_number(f"{name}: white_dn", white_dn, 1, MAX_DN)
         _check_place(pixels, origin, cropped_from, name)
+        if not isinstance(provenance, Mapping | None):
+            raise InputError(f"{name} has provenance {provenance!r:.80}. Expected a dict.")
         vars(self).update(
             mosaic=pixels,
             cfa=pattern,
@@ -150,7 +152,9 @@ class Frame:
             camera=str(camera),
             orientation=whole_number(f"{name}: orientation", orientation, 1, 8),
             origin=(int(origin[0]), int(origin[1])),
-            cropped_from=cropped_from and (int(cropped_from[0]), int(cropped_from[1])),
+            cropped_from=(
+                None if cropped_from is None else (int(cropped_from[0]), int(cropped_from[1]))
+            ),
             name=str(name),
             provenance=provenance or {},
             temperature_c=stated("temperature_c", temperature_c, -273.15),
@@ -247,7 +251,8 @@ class Frame:
 
     def centre(self, width: int, height: int) -> Self:
         """A crop of at most this size from the middle, in the same CFA phase."""
-        width, height = min(width, self.size[0]), min(height, self.size[1])
+        width = min(whole_number("width", width, 1), self.size[0])
+        height = min(whole_number("height", height, 1), self.size[1])
         x, y = (self.size[0] - width) // 2, (self.size[1] - height) // 2
         return self.crop(x - x % self.period, y - y % self.period, width, height)
 
@@ -276,7 +281,9 @@ def _check_place(
     height, width = mosaic.shape
     try:
         x, y = map(operator.index, origin)
-        sensor_width, sensor_height = map(operator.index, sensor_size or (width, height))
+        sensor_width, sensor_height = map(
+            operator.index, (width, height) if sensor_size is None else sensor_size
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"{name}: origin and cropped_from are each two whole numbers.") from error
     check_size(sensor_width, sensor_height, name)

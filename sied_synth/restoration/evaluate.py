@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sied_synth.arguments import as_path, optional_path
+from sied_synth.arguments import as_path, optional_path, output_folder
 from sied_synth.compiled import Array
 from sied_synth.dataset.layouts.base import mirrored
 from sied_synth.errors import InputError
@@ -121,13 +121,15 @@ def evaluate(
     >>> [band.band for band in ss.evaluate("dataset", "run", lpips=False).bands]
     ['0.01-0.1', '0.001-0.01', '0.0001-0.001']
     """
-    predictions, out = optional_path("predictions", predictions), optional_path("out", out)
-    if checkpoint and predictions:
+    predictions = optional_path("predictions", predictions)
+    out = None if out is None else output_folder("out", out)
+    if checkpoint is not None and predictions:
         raise InputError("Give a checkpoint or predictions, not both.")
-    model = None if predictions else as_checkpoint(checkpoint or "run", device)
+    checkpoint = "run" if checkpoint is None else checkpoint
+    model = None if predictions else as_checkpoint(checkpoint, device)
     carried = model.profile if model else None
     everything = open_pairs(
-        as_path("dataset", dataset), as_profile(profile) if profile else None, carried
+        as_path("dataset", dataset), None if profile is None else as_profile(profile), carried
     )
     seen = set(model.run.trained_on if model else [])
     pairs = everything.only(lambda pair: pair.split != "train" and pair.reference_id not in seen)
@@ -209,7 +211,7 @@ def evaluate(
         name = (
             "a loaded model"
             if isinstance(checkpoint, Checkpoint)
-            else Path(predictions or checkpoint or "run").name
+            else Path(predictions or checkpoint).name
         )
         write_page(
             out / REPORT,

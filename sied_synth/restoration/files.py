@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from sied_synth.arguments import as_path
+from sied_synth.arguments import as_path, output_folder
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.dataset.documents import DOCUMENT, MANIFEST, ManifestEntry
@@ -58,7 +58,7 @@ def restore(
     (64, 96, 3)
     """
     frame, model = need_frame(frame), as_checkpoint(model)
-    given = as_profile(profile) if profile else None
+    given = None if profile is None else as_profile(profile)
     if _is_models_camera(frame, model, given) and not frame.white_balance:
         frame = replace(frame, white_balance=model.run.white_balance)
     picture = restore_capture(Capture.of(frame, given or model.profile), model)
@@ -104,8 +104,8 @@ def restore_files(
     frames = list(dict.fromkeys(frames_in(as_path("paths", path) for path in several)))
     if not frames:
         raise InputError("There are no frames to restore.")
-    model, out = as_checkpoint(model), as_path("out", out)
-    given = as_profile(profile) if profile else None
+    model, out = as_checkpoint(model), output_folder("out", out)
+    given = None if profile is None else as_profile(profile)
     stems = Counter(path.stem.casefold() for path in frames)
     root = Path(os.path.commonpath([path.resolve().parent for path in frames]))
     samples = _StoredSamples(given, model.profile)

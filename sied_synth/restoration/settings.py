@@ -89,7 +89,7 @@ def load_settings(preset: str | Path, model: str | None = None) -> Settings:
     if base is None:
         raise InputError(f'{preset}: preset must be "small" or "paper".')
     try:
-        settings = Settings(**base | changes | ({"model": model} if model else {}))
+        settings = Settings(**base | changes | ({"model": model} if model is not None else {}))
     except ValidationError as error:
         raise InputError(f"{preset}: {explain(error)}.") from error
     if not any(settings.stage_shares) and not settings.one_stage:

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
-from sied_synth.arguments import as_path, finite_number, optional_path, whole_number
+from sied_synth.arguments import as_path, finite_number, optional_path, output_folder, whole_number
 from sied_synth.dataset.documents import PAPER_TEST_FRACTION
 from sied_synth.errors import InputError
 from sied_synth.restoration import checkpoint
@@ -21,6 +21,7 @@ from sied_synth.restoration.settings import Settings, load_settings
 from sied_synth.restoration.trainer import COLLAPSED, Trainer
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage import locks
+from sied_synth.storage.documents import FORMAT_VERSION
 from sied_synth.storage.files import PARTIAL, PathArgument, digest_of, sha256
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ def train(
     if minutes == 0 or (minutes and steps):
         raise InputError("Give either minutes or steps, above 0.")
     out, init, seed = (
-        as_path("out", out),
+        output_folder("out", out),
         optional_path("init", init),
         whole_number("seed", seed, 0),
     )
@@ -99,7 +100,7 @@ def train(
     settings = preset if isinstance(preset, Settings) else load_settings(str(preset), model)
     settings = settings.model_copy(update={"steps": steps or settings.steps})
     network_class(settings)  # an unknown model is refused before anything is read
-    given = as_profile(profile) if profile else None
+    given = None if profile is None else as_profile(profile)
     pairs = _training_pairs(open_pairs(as_path("dataset", dataset), given).in_band(band))
     where = checkpoint.pick_device(device)
     if where.index:
@@ -177,6 +178,8 @@ def _new_run(pairs: PairSet, recipe: RunRecipe, parent: Run | None) -> Run:
     frame = pairs.pairs[0].reference_raw().tags
     seen = {pair.reference_id for pair in pairs.pairs} | set(parent.trained_on if parent else [])
     return Run(
+        # The format decides how the input is made, and the parent's weights expect their own.
+        format_version=parent.format_version if parent else FORMAT_VERSION,
         recipe=recipe,
         sensor=frame.sensor,
         period=frame.period,

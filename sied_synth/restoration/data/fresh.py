@@ -71,7 +71,9 @@ class FreshNoise(Dataset[dict[str, Any]]):
         self.crop = whole_number("crop", crop, 1)
         self.length, self.seed = whole_number("length", length, 0), whole_number("seed", seed, 0)
         self.epoch = 0
-        pairs = open_pairs(as_path("dataset", dataset), as_profile(profile) if profile else None)
+        pairs = open_pairs(
+            as_path("dataset", dataset), None if profile is None else as_profile(profile)
+        )
         pairs = pairs.in_band(band).only(lambda pair: pair.split == split)
         if not (pairs.pairs and pairs.profile and pairs.dataset):
             raise InputError(f"{dataset} has no {split} samples, or its profile is not at hand.")
@@ -86,7 +88,8 @@ class FreshNoise(Dataset[dict[str, Any]]):
         return self.length
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        rng = np.random.default_rng([self.seed, self.epoch, range(self.length)[index]])
+        epoch = whole_number("epoch", self.epoch, 0)
+        rng = np.random.default_rng([self.seed, epoch, range(self.length)[index]])
         crop = self._crops.draw(rng, lambda _: self.crop)
         sensor = crop.low.image.sensor
         return {
