@@ -108,9 +108,7 @@ def test_a_lamp_is_white_in_the_models_input(lamp, gain):
     capture = Capture.of(frame, profile)
     for binning in 1, 2, 4:
         linear = amplified(capture, exposure_of(capture), gain, binning)
-        colour = np.array(colour_at(linear, core, frame.size[0]))
-        # The input's noise is not clipped, so it may lie above white, but it has no colour.
-        assert colour / max(colour.max(), 1) == pytest.approx([1] * 3, abs=0.02)
+        assert colour_at(linear, core, frame.size[0]) == pytest.approx([1] * 3, abs=0.02)
 
 
 def test_a_lamp_is_restored_white(lamp, model):

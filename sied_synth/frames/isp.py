@@ -28,6 +28,7 @@ _CURVE_STEPS = 16383  # fine enough that no 8-bit level is skipped in the shadow
 _CURVE = np.rint(255 * srgb_from_linear(np.linspace(0, 1, _CURVE_STEPS + 1))).astype(np.uint8)
 _PREVIEW_TILES = 400_000  # more than a preview has pixels
 _GREY_WORLD_TILES = 100_000
+_SATURATED = 0.999  # of saturation, which leaves room for rounding in the demosaic
 _NEAR_WHITE = 0.9  # a tile above this may be clipped, so its colour is not to be trusted
 
 
@@ -196,9 +197,11 @@ def linear_picture(
             [cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA) for plane in whole]
         )
     planes *= np.float32(gain)
+    saturated = planes.min(axis=0) >= _SATURATED * gain * settings.saturation
     whiten_saturated(planes, gain * settings.saturation)
     # A colour is interpolated from as few as a quarter of the pixels, which doubles its noise.
     clip_noisy_highlights(planes, noise * min(2 / binning, 1) * float(settings.colour_gains.max()))
+    np.copyto(planes, 1, where=saturated)  # they have no noise to keep
     return np.asarray(cv2.transform(cv2.merge(list(planes)), settings.matrix))
 
 

@@ -35,7 +35,12 @@ def with_neutral_lamps(
         return mosaic
     colours = colour_index(cfa)
     saturated = tile_over(colours == _GREEN, mosaic.shape) & (mosaic >= saturation_dn)
-    lamp = cv2.dilate(saturated.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
     balance = np.maximum(np.array(white_balance)[colours], 1)
     neutral_dn = np.rint(black_dn + (saturation_dn - black_dn) / balance).astype(mosaic.dtype)
-    return np.minimum(mosaic, tile_over(neutral_dn, mosaic.shape), out=mosaic.copy(), where=lamp)
+    ceiling_dn = tile_over(neutral_dn, mosaic.shape)
+    return np.minimum(mosaic, ceiling_dn, out=mosaic.copy(), where=with_neighbours(saturated))
+
+
+def with_neighbours(mask: Array) -> Array:
+    """A boolean (H, W) mask, grown by one pixel all round."""
+    return np.asarray(cv2.dilate(mask.view(np.uint8), np.ones((3, 3), np.uint8))).view(bool)
