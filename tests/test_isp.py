@@ -193,3 +193,8 @@ def test_deep_noise_has_no_cast_in_a_preview(size, sigma, level):
     print(f"Green less magenta: {np.mean(tints):.1f} levels")
     # Two levels of 255 can't be seen, even side by side.
     assert abs(np.mean(tints)) < 2 + 4 * np.std(tints) / len(tints) ** 0.5
+
+
+def test_a_dataset_with_lamps_verifies(folder):
+    (band,) = ss.verify(folder / "dataset").bands
+    assert (band.checks["level_ratio"], band.checks["noise_ratio"]) == ("passed", "passed")

@@ -41,12 +41,14 @@ def clip_noisy_highlights(planes: Array, sigma: float) -> None:
 
 def smooth_colours(planes: Array) -> Array:
     """The same picture with its noise made grey: only its colour is blurred."""
-    brightness = planes.mean(axis=0)
-    colours = planes - brightness
     if planes.shape[2] < 2:
         return planes
+    steps = np.diff(planes - planes.mean(axis=0), axis=2)
     # Neighbours differ mostly by noise, and the median size of a Gaussian difference is 0.95 sigma.
-    sigma = float(np.median(abs(np.diff(colours, axis=2)), axis=(1, 2)).max()) / 0.95
+    sigma = float(np.median(abs(steps), axis=(1, 2)).max()) / 0.95
+    planes = np.minimum(planes, 1 + _NOISE_SIGMAS * sigma)  # or a lamp's colours would spread
+    brightness = planes.mean(axis=0)
+    colours = planes - brightness
     side = max(sigma / _UNSEEN_NOISE, min(sigma / _UNSEEN_COLOUR_NOISE, _SHADOW_SIDE))
     return np.asarray(brightness + np.stack([_local_mean(colour, side) for colour in colours]))
 
