@@ -2,7 +2,7 @@
 
 import logging
 
-from sied_synth.arguments import as_path, optional_path
+from sied_synth.arguments import as_path, optional_path, output_folder
 from sied_synth.calibration import store
 from sied_synth.calibration.captures import screen_captures
 from sied_synth.calibration.checks import Findings
@@ -61,7 +61,7 @@ def calibrate(
     >>> round(profile.isos[0].gain_dn_per_e, 2)
     0.25
     """
-    out, darkframes = as_path("out", out), as_path("darkframes", darkframes)
+    out, darkframes = output_folder("out", out), as_path("darkframes", darkframes)
     flats, scenes = optional_path("flats", flats), optional_path("scenes", scenes)
     paths = {"darkframes": need_frames(darkframes, "dark frames")}
     if flats is not None:

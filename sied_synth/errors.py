@@ -7,7 +7,16 @@ if TYPE_CHECKING:
 
 
 class InputError(ValueError):
-    """Input that can't give a right result. The message names the cause and the remedy."""
+    """Input that can't give a right result. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> try:
+    ...     ss.render(ss.read_frame("scenes/long/coffee.dng"), gain=-1)
+    ... except ss.InputError as error:
+    ...     print(error)
+    gain is -1. Expected a finite number of at least 0.
+    """
 
 
 def explain(error: "ValidationError") -> str:

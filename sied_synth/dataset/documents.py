@@ -120,6 +120,7 @@ class ManifestEntry(Model):
     reference_iso: PositiveInt
     reference_black_dn: list[float]
     saturated_share: float
+    neutral_share: float = 1.0
     ratio: float
     eta: float
     eta_on_edge: bool

@@ -5,7 +5,7 @@ from numbers import Real
 
 from pydantic import ValidationError
 
-from sied_synth.arguments import as_path, one_of, optional_path, whole_number
+from sied_synth.arguments import one_of, optional_path, output_folder, whole_number
 from sied_synth.dataset.documents import PAPER_TEST_FRACTION, Settings, SourceChoice
 from sied_synth.dataset.layouts import LAYOUTS
 from sied_synth.dataset.plan import Request, collect_scenes
@@ -158,7 +158,7 @@ def generate(
         opened.path,
         optional_path("standards", standards),
         *collect_scenes(own, foreign),
-        as_path("out", out),
+        output_folder("out", out),
     )
     return run_request(request, jobs, overwrite, dry_run, shard, scheduler)
 

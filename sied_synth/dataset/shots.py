@@ -42,7 +42,7 @@ class Shot:
     reference: Frame
     """With the measured black."""
     long: Source
-    """The reference's own pixels."""
+    """The reference's own pixels, with its lamps made neutral."""
     short: Source | None = None
     srgb: Array | None = None
     notes: list[str] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Shot:
 
     def saturated_share(self, source: Source) -> float:
         """How much of a source's mean lies where the reference is saturated."""
-        image = source.image
+        image = source.captured or source.image
         signal = image.values[self._saturated] - image.sensor.mean_black_dn
         return float(signal.sum() / image.values.size / image.expo_dn)
 
@@ -145,7 +145,8 @@ def load_shot(
 
     def as_source(frame: Frame) -> Source:
         camera.check(frame, FOREIGN_HINT)
-        return Source(SensorImage.of(frame, sensor.state_of(frame)), scene.key)
+        source = Source(SensorImage.of(frame, sensor.state_of(frame)), scene.key)
+        return source.with_neutral_lamps(long.white_balance or white_balance)
 
     source, short, notes = as_source(long), None, []
     if long.camera and camera.name and long.camera != camera.name:

@@ -207,6 +207,7 @@ def _write_sample(
         reference_iso=shot.sensor.iso,
         reference_black_dn=shot.sensor.black_dn.ravel().tolist(),
         saturated_share=shot.saturated_share(source),
+        neutral_share=source.neutral_share,
         ratio=drawn.ratio,
         eta=drawn.eta,
         eta_on_edge=drawn.search.on_edge,

@@ -162,6 +162,8 @@ def load_weights(network: Network, weights: Mapping[str, Tensor], source: Path) 
 
 
 def pick_device(name: str | None) -> torch.device:
+    if not isinstance(name, str | torch.device | None):
+        raise InputError(f'device is {name!r:.80}. Expected a name, such as "cpu" or "cuda".')
     try:
         return torch.zeros(
             0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")

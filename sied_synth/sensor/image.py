@@ -8,8 +8,9 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.cfa import tile_means
+from sied_synth.frames.cfa import Cfa, shift_cfa, tile_means
 from sied_synth.frames.frame import Frame
+from sied_synth.frames.lamps import seen_saturation_dn
 from sied_synth.frames.window import Window
 from sied_synth.sensor import clipping, planes
 from sied_synth.sensor.state import SensorState
@@ -52,6 +53,16 @@ class SensorImage:
     def usable_part(self) -> "SensorImage":
         box = self.usable_box()
         return self if box[2:] == self.values.shape[::-1] else self.crop(*box)
+
+    @property
+    def cfa(self) -> Cfa:
+        return shift_cfa(self.sensor.camera.pattern, self.window.x, self.window.y)
+
+    @property
+    def saturation_dn(self) -> float:
+        """The sensor's, unless a lamp in this image shows that it clips lower."""
+        sensor = self.sensor
+        return seen_saturation_dn(self.values, self.cfa, sensor.mean_black_dn, sensor.saturation_dn)
 
     def signal(self, scale: float = 1.0) -> Array:
         """(H, W) float32: `scale` times the DN above black and the pattern. Negatives are kept."""

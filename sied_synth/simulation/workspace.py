@@ -12,6 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from sied_synth.arguments import output_folder
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.chart import chart_reflectance
@@ -102,7 +103,7 @@ def simulate(
         raise InputError(f"out is {out!r}. Expected the path of a folder.")
     if not isinstance(photos, str | os.PathLike | None):
         raise InputError(f"photos is {photos!r}. Expected the path of a folder.")
-    out = Path(out)
+    out = output_folder("out", out)
     pictures = bundled_photos() if photos is None else find_files(Path(photos), PICTURE_SUFFIXES)
     if not pictures:
         raise InputError(f"{photos} holds no photographs. Expected JPEG, PNG, TIFF or WebP files.")

@@ -73,6 +73,7 @@ def darken(
     frame, sensor = need_frame(frame), as_profile(profile).sensor
     iso = frame.need_iso() if iso is None else whole_number("iso", iso, 1, MAX_ISO)
     source = Source(SensorImage.of(frame, sensor.state_of(frame)), frame.name)
+    source = source.with_neutral_lamps(frame.white_balance or sensor.camera.white_balance)
     tags = frame if exposure_s is None else replace(frame, exposure_s=exposure_s)
     tags = tags if temperature_c is None else replace(tags, temperature_c=temperature_c)
     recipe = Recipe(

@@ -120,7 +120,7 @@ def estimate_lux(
     '0.01-0.1'
     """
     frame, profile = need_frame(frame), as_profile(profile)
-    line = line or light_line(profile)
+    line = light_line(profile) if line is None else line
     if not isinstance(line, LuxCalibration):
         raise InputError(f"line is {line!r:.80}. Give ss.light_line(profile, standards).")
     image = SensorImage.of(frame, sensor := profile.sensor.state_of(frame)).usable_part()

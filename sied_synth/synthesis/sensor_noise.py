@@ -135,6 +135,10 @@ def _check_electrons(electrons: object, generator: torch.Generator | None) -> No
             tuple(electrons.shape) if isinstance(electrons, Tensor) else type(electrons).__name__
         )
         raise InputError(f"electrons is {found}. Expected a tensor of the shape (B, 1, H, W).")
+    if 0 in electrons.shape[2:]:
+        raise InputError(f"electrons has the shape {tuple(electrons.shape)}, with no pixels.")
+    if not isinstance(generator, torch.Generator | None):
+        raise InputError(f"generator is {generator!r:.80}. Expected a torch.Generator.")
     if generator and generator.device.type != electrons.device.type:
         raise InputError(
             f"The generator is on {generator.device}, and electrons on {electrons.device}. "

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.frames.frame import MAX_DN
+from sied_synth.frames.frame import MAX_DN, Triple
+from sied_synth.frames.lamps import with_neutral_lamps
 from sied_synth.frames.window import Window
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
@@ -22,9 +23,17 @@ class Source:
     """Tells its scene from every other. Samples carry it."""
     noiseless: bool = False
     """True for a picture that has no noise or fixed pattern of this sensor."""
+    captured: SensorImage | None = None
+    """The image before its lamps were made neutral, if it has any."""
+
+    @property
+    def neutral_share(self) -> float:
+        """How much of the mean is left once lamps are neutral."""
+        return self.image.expo_dn / self.captured.expo_dn if self.captured else 1.0
 
     def crop(self, x: int, y: int, width: int, height: int) -> "Source":
-        return Source(self.image.crop(x, y, width, height), self.scene, self.noiseless)
+        captured = self.captured and self.captured.crop(x, y, width, height)
+        return Source(self.image.crop(x, y, width, height), self.scene, self.noiseless, captured)
 
     def subsample(self, tiles: int) -> "Source":
         return replace(self, image=self.image.subsample(tiles))
@@ -34,6 +43,18 @@ class Source:
         """Whether the camera's lowest value has lifted its shadows enough to matter."""
         image = self.image
         return image.sensor.clips and image.clipping_lift_dn > _MOST_LIFT * image.expo_dn
+
+    def with_neutral_lamps(self, white_balance: Triple | None) -> "Source":
+        """A saturated lamp has equal values in all colours, and would be darkened to pink."""
+        if self.noiseless:
+            return self
+        image, black_dn = self.image, self.image.sensor.mean_black_dn
+        values = with_neutral_lamps(
+            image.values, image.cfa, black_dn, image.saturation_dn, white_balance
+        )
+        if values is image.values:
+            return self
+        return replace(self, image=SensorImage(values, image.window, image.sensor), captured=image)
 
     def max_scale(self, target: SensorState) -> float:
         """The largest scale that gives a frame no noisier than a real capture."""

@@ -10,6 +10,7 @@ from sied_synth.dataset.capture import Capture
 from sied_synth.dataset.documents import ManifestEntry
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import tile_over
+from sied_synth.frames.lamps import with_neighbours
 from sied_synth.sensor.half_floats import from_halves
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.rounding import harmonics, rounding_effect
@@ -44,6 +45,7 @@ class Reference:
     image: SensorImage
     signal: Array
     unsaturated: Array
+    """False beside saturated pixels too, since darkening makes those neutral."""
     mean_dn: float
     """Of the signal, with saturated pixels counted as 0."""
 
@@ -51,7 +53,8 @@ class Reference:
     def of(cls, image: SensorImage) -> "Reference":
         signal, unsaturated = image.signal(), image.values < image.sensor.saturation_dn
         total = np.einsum("ij,ij->i", signal, unsaturated).sum(dtype=float)
-        return cls(image, signal, unsaturated, float(total) / signal.size)
+        clear = ~with_neighbours(image.values >= image.saturation_dn)
+        return cls(image, signal, clear, float(total) / signal.size)
 
 
 def measure(
@@ -61,6 +64,7 @@ def measure(
     if not (reference.mean_dn > 0 and claimed_dn > 0):
         raise InputError("its reference or its claimed level is black.")
     claimed_scale = claimed_dn * (1 - entry.saturated_share) / reference.mean_dn
+    claimed_scale /= entry.neutral_share
     black = real.analog_black_dn + np.reshape(entry.offset_dn, real.black_dn.shape)
     applied = replace(low.image.sensor, analog_black_dn=black)
     signal = replace(low.image, sensor=applied).signal()

@@ -83,7 +83,8 @@ def verify(
     True
     """
     max_kl = None if max_kl is None else finite_number("max_kl", max_kl, 0)
-    opened = open_dataset(as_path("dataset", dataset), as_profile(profile) if profile else None)
+    given = None if profile is None else as_profile(profile)
+    opened = open_dataset(as_path("dataset", dataset), given)
     chart = opened.chart(optional_path("standards", standards))
     by_crop: dict[str, list[ManifestEntry]] = {}
     for entry in opened.entries:

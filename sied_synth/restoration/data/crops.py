@@ -60,7 +60,8 @@ class Crops:
         if drawn and source:
             exposure = exposure_at(drawn.light.expo_dn, drawn.light.sensor)
             box = _draw_box(raw.window, side(exposure), rng)
-            dark = synthesise(drawn.recipe, source.crop(*box)).image
+            part = source.crop(*box).with_neutral_lamps(raw.tags.white_balance)
+            dark = synthesise(drawn.recipe, part).image
             low = Capture(raw.tags, dark.values, dark.window, dark.sensor)
         else:
             stored, exposure = self._open(pair, reference=False)
@@ -77,6 +78,10 @@ class Crops:
         )
         if key not in self._known:
             whole = read()
+            if reference and whole.sensor and pair.entry:  # its level is that of what was darkened
+                source = Source(whole.image, noiseless=pair.entry.source == "foreign")
+                neutral = source.with_neutral_lamps(whole.tags.white_balance)
+                whole = replace(whole, values=neutral.image.values)
             self._known[key] = replace(whole, values=blank(whole.values.shape)), exposure_of(whole)
 
         def map_in_place() -> Array | None:

@@ -82,7 +82,7 @@ def amplified(
     demosaic_first: bool = False,
 ) -> Array:
     """(h, w, 3) linear sRGB through the ISP, with the fixed pattern removed where it is known."""
-    isp = capture.isp
+    isp = capture.isp.with_saturation_of(capture.values)
     of_signal = replace(
         isp, black_dn=np.zeros_like(isp.black_dn), white_dn=1.0, saturation_dn=isp.saturation
     )
