@@ -18,6 +18,7 @@ from sied_synth.sensor.readout import Cells
 LEAST_SIGMA_STEPS = 0.12
 """Weaker noise seldom moves a pixel to another value, so it can't be measured."""
 Z_REACH = 12
+"""In sigmas. Even the heaviest tails that are fitted have under 0.02% of the noise beyond."""
 Z_GRID = np.linspace(-Z_REACH, Z_REACH, 4097)
 _MEANS, _SIGMAS, _VARIANCES = 512, 41, 256  # the sizes of the tables
 _SIGMA_RANGE = (1 / 3, 6)  # times the recorded sigma: clipping hides noise, and maps spread it
@@ -26,7 +27,7 @@ _LOWEST_SIGMAS = 3  # under the floor: a pixel that is lower still reads the flo
 
 @lru_cache(maxsize=32)
 def noise_cdf(tail_weight: float) -> Array:
-    """On `Z_GRID`, for Student's t with 1 / `tail_weight` degrees of freedom and a variance of 1."""
+    """On `Z_GRID`, for Student's t with 1 / `tail_weight` degrees of freedom and variance 1."""
     if not tail_weight:
         return np.asarray(ndtr(Z_GRID))
     return np.asarray(stdtr(1 / tail_weight, Z_GRID / math.sqrt(1 - 2 * tail_weight)))
@@ -47,9 +48,10 @@ class AdcResponse:
         self._means = np.linspace(*mean_range, _MEANS)
         least, most = (max(recorded_sigma_dn, step_dn / 3) * each for each in _SIGMA_RANGE)
         self.sigma_range = max(least, LEAST_SIGMA_STEPS * step_dn), most
-        self._log_sigmas = np.linspace(*np.log(self.sigma_range), _SIGMAS)
+        self._log_sigmas = np.log(np.geomspace(*self.sigma_range, _SIGMAS))
         rows = [self._tabulate(sigma) for sigma in np.exp(self._log_sigmas)]
-        self._level_less_mean, self._variance, self._slope = np.float32(rows).swapaxes(0, 1).copy()  # type: ignore[attr-defined]
+        tables: Array = np.array(rows, np.float32).swapaxes(0, 1).copy()
+        self._level_less_mean, self._variance, self._slope = tables
 
     def level(self, mean_dn: Array, sigma_dn: Array | float) -> Array:
         """The analog level whose recorded values have this mean."""
@@ -126,7 +128,7 @@ def _position(values: Array, grid: Array) -> Array:
 
 def _interpolate(table: Array, columns: Array, rows: Array) -> Array:
     """Bilinear, at 2-D arrays of positions. OpenCV takes under 32,767 of them a side."""
-    out = np.empty(columns.shape, np.float32)
+    out: Array = np.empty(columns.shape, np.float32)
     for top in range(0, len(out), 32_000):
         for left in range(0, out.shape[1], 32_000):
             part = np.s_[top : top + 32_000, left : left + 32_000]

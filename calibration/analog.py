@@ -12,10 +12,11 @@ from sied_synth.frames.window import subsample
 from sied_synth.sensor.readout import Cells, Readout
 from sied_synth.sensor.rounding import ROUNDING_VARIANCE, harmonics
 
-_SAMPLE_PIXELS = 20_000
+_SAMPLE_PIXELS = 20_000  # a mean over so many is good to 1% of the pattern's spread
 _TAIL_WEIGHTS = (0.0, 0.1, 0.2, 0.3)  # from Gaussian to Student's t with 3.3 degrees of freedom
-_TELLING_SHARE = 0.02  # with fewer pixels clipped, the tails' shape hardly matters
+_TELLING_SHARE = 0.005  # with fewer pixels clipped, the tails' shape hardly matters
 _SHARE_ERROR = 0.0005  # of a measured share of clipped pixels
+_AVERAGED_STEPS = 16  # noise that spans so many steps averages out any unevenness among them
 _EXTREME_SHARE = 0.0005  # of the pixels, at either end, are too few to size the tables by
 
 
@@ -31,7 +32,7 @@ class AnalogModel:
         variance_dn2: float,
         tail_weight: float = 0.0,
     ) -> None:
-        """`mean_dn` is each pixel's recorded mean, and `variance_dn2` a pixel's temporal variance."""
+        """`mean_dn` is each pixel's recorded mean, and `variance_dn2` its variance over time."""
         self.period, self.tail_weight = period, tail_weight
         self.step_dn = readout.summary.step_dn if readout else 1.0
         self._rounding = readout.summary.rounding_variance_dn2 if readout else ROUNDING_VARIANCE
@@ -42,7 +43,9 @@ class AnalogModel:
         self.sigma_dn = self._plain_sigma(variance_dn2)
         """All temporal noise of an ordinary pixel, before rounding."""
         clips = readout and readout.summary.clipped_share
-        self.shows_readout = bool(clips or harmonics(self.sigma_dn / self.step_dn))
+        self.shows_readout = bool(
+            clips or harmonics(self.sigma_dn / self.step_dn) or self._is_ragged(mean_dn)
+        )
         """Whether the readout does more to a dark than add a little variance."""
         self._responses: dict[tuple[int, int], AdcResponse] = {}
         if self.shows_readout:
@@ -73,6 +76,19 @@ class AnalogModel:
 
     def floor_share(self, mean_dn: Array, sigma_dn: Array | float) -> float:
         return self._sample_mean(AdcResponse.floor_share, mean_dn, sigma_dn)
+
+    def _is_ragged(self, mean_dn: Array) -> bool:
+        """Whether the steps differ among the few values that the noise reaches."""
+        level = float(np.median(subsample(mean_dn, self.period, _SAMPLE_PIXELS // self.period**2)))
+        if self.sigma_dn > _AVERAGED_STEPS * self.step_dn:
+            return False
+        widths = np.concatenate(
+            [
+                np.diff(edges[abs(edges - level) < _AVERAGED_STEPS * self.step_dn])
+                for _, edges in self.cells.values()
+            ]
+        )
+        return not np.allclose(widths, round(self.step_dn))
 
     def _plain_sigma(self, variance_dn2: float) -> float:
         return max(

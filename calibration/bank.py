@@ -5,8 +5,10 @@ variance. So the bank holds, for each pixel, a draw of the analog value that it 
 noise's distribution, cut to the cell of the value that was recorded.
 """
 
+import cv2
 import numpy as np
 
+from sied_synth.calibration import filtering
 from sied_synth.calibration.adc import Z_GRID, Z_REACH, noise_cdf
 from sied_synth.calibration.analog import AnalogModel
 from sied_synth.compiled import Array, inline, kernel
@@ -16,6 +18,7 @@ from sied_synth.sensor.half_floats import to_half
 MAX_DARKS = 8
 MAX_PIXELS = 7_500_000
 """15 MB, which keeps an ISO's files other than its two maps under 20 MB."""
+_MOST_WEAKENED = 1.4  # at noise of 0.45 steps, under which rounding is no longer like added noise
 _CDF_STEPS_A_SIGMA = (len(Z_GRID) - 1) / (2 * Z_REACH)
 
 
@@ -53,11 +56,31 @@ def store_noise(
         noise_cdf(model.tail_weight),
         noise,
     )
+    _restore_correlation(noise, sigmas, model)
     noise -= tile_over(tile_means(noise, period).astype(np.float32), noise.shape)
     noise -= noise.mean(axis=1, keepdims=True, dtype=float).astype(np.float32)
     variance = np.einsum("ij,ij->i", noise, noise).sum(dtype=float) / noise.size
     # Synthesis gives the means of rows and columns back, with the row and column noise.
     to_half(noise, out, scale=bank_sigma_dn * np.sqrt((1 - 1 / width - 1 / height) / variance))
+
+
+def _restore_correlation(noise: Array, sigmas: Array, model: AnalogModel) -> None:
+    """Give back, in place, what the bank would lose of the correlation that a camera's filter made.
+
+    Each pixel was drawn on its own, and follows its recorded value only by the analog share of
+    the variance. And once it is moved, it no longer lies beside the noisy pixel that it shared in.
+    """
+    window = np.s_[: filtering.WINDOW, : filtering.WINDOW]
+    sample, sigmas = noise[window], sigmas[window]
+    in_place = filtering.autocorrelation(sample * sigmas, model.period)
+    if not filtering.fit_filter(in_place, sample.size):
+        return
+    moved = filtering.autocorrelation(np.roll(sample, len(sample) // 2, 0) * sigmas, model.period)
+    weakened = min(1 + model.step_dn**2 / 12 / model.sigma_dn**2, _MOST_WEAKENED) ** 2
+    # A small weight on a neighbour adds twice that weight to their correlation.
+    weights = (weakened * in_place - moved) / 2
+    weights[len(weights) // 2, len(weights) // 2] = 1
+    noise[:] = cv2.filter2D(noise, -1, weights.astype(np.float32))
 
 
 def _cell_bounds(model: AnalogModel) -> Array:

@@ -19,8 +19,8 @@ Box = tuple[int, int, int, int]
 _WIDEST_SHARE = 0.15  # of a side
 _JUNK_SIGMAS = 4  # of one pixel's noise. Shading this strong never begins abruptly
 _DEAD_SHARE = 0.2  # of the light that the lines further in get: no vignetting is as abrupt
-_LIT_SIGMAS = 20
-_INNER_LINES = 8
+_LIT_SIGMAS = 20  # a flat this far above the noise shows which lines get no light
+_INNER_LINES = 8  # give the usual level beside a border; more would take in shading
 
 
 def find_usable_area(darks: list[Survey], flats: list[Survey]) -> Box | None:

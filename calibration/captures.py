@@ -17,7 +17,7 @@ from sied_synth.frames.scenes import Scene, find_scenes
 from sied_synth.sensor.documents import Camera
 from sied_synth.threads import ahead
 
-_GLANCED_SCENES = 3
+_GLANCED_SCENES = 3  # show the readout and saturation well enough, and each takes time to read
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ from sied_synth.sensor.documents import LeftOut
 log = logging.getLogger(__name__)
 
 _OTHER_WHITE = 1.9  # one more bit doubles white
-_CLEARLY_CLIPPED, _MOST_CLIPPED = 0.05, 0.85
+_CLEARLY_CLIPPED = 0.05  # of a dark's pixels: a drift of black doesn't clip so many in one alone
+_MOST_CLIPPED = 0.85  # beyond this, only the noise's tail is seen, and black is a guess
 _BRIGHTEST_DARK = 0.3  # of white
 _MOST_BLACK_ERROR = 0.004  # of white: one step of an 8-bit value
 _LONG_S = 10  # from here up, a warm sensor's dark current can pass that
@@ -135,7 +136,9 @@ def good_darks(darks: list[Survey], findings: Findings, may_be_bright: bool) -> 
 
 def describe_clipping(dark: Survey) -> str | None:
     floor = _floor(dark)
-    return floor and f"it is clipped: {floor.share:.0%} of its pixels sit at {floor.value}"
+    if floor is None:
+        return None
+    return f"it is clipped: {floor.share:.0%} of its pixels sit at {floor.value}"
 
 
 def _floor(dark: Survey) -> Floor | None:
@@ -198,4 +201,5 @@ def _worst_leak(darks: list[Survey]) -> tuple[int, float] | None:
 
 def _coarse(dark: Survey) -> Array:
     size = min(6, dark.cells.shape[1]), min(6, dark.cells.shape[0])
-    return np.asarray(cv2.resize(dark.cells, size, interpolation=cv2.INTER_AREA) + dark.level_dn)
+    cells = cv2.medianBlur(dark.cells.astype(np.float32), 3)  # a cosmic ray is no leak
+    return np.asarray(cv2.resize(cells, size, interpolation=cv2.INTER_AREA) + dark.level_dn)

@@ -14,7 +14,7 @@ from sied_synth.compiled import Array
 from sied_synth.sensor.dark_current import SAME_TEMPERATURE_C
 
 _READOUT_S = 0.2  # a sensor gathers dark current for about this long even at no exposure
-_SAME_TIME_RATIO = 1.25
+_SAME_TIME_RATIO = 1.25  # just under a third of a stop, a camera's smallest usual step
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ def sort_darks(iso: int, darks: list[Survey], findings: Findings) -> IsoDarks | 
     paired = [group for group in groups if len(group) > 1]
     if not paired and len(groups) > 1:
         findings.note(
-            f"No two darks at ISO {iso} share an exposure time and temperature, so the two shortest "
-            "are taken as alike. Shoot several with the same settings."
+            f"No two darks at ISO {iso} share an exposure time and temperature, so the two "
+            "shortest are taken as alike. Shoot several with the same settings."
         )
         paired = [groups[0] + groups[1]]
     if not paired:

@@ -7,7 +7,7 @@ each pixel's rate is a weighted regression through the origin.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -21,7 +21,7 @@ from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import colour_index, tile_means
 from sied_synth.frames.window import subsample
-from sied_synth.sensor.dark_current import SAME_TEMPERATURE_C, growth
+from sied_synth.sensor.dark_current import SAME_TEMPERATURE_C, growth, steadied
 from sied_synth.sensor.effects import DarkCurrentFit, WarmPixelLaw
 from sied_synth.sensor.half_floats import to_half
 from sied_synth.sensor.image import SensorImage
@@ -29,18 +29,22 @@ from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.state import SensorState
 
 _SAMPLE_VALUES = 4_000_000  # over all the darks together
-_MOST_SAMPLE_PIXELS = 250_000
-_LEAST_TIME_CHANGE_S = 0.5
+_MOST_SAMPLE_PIXELS = 250_000  # gives a dark's mean to 0.2% of its noise
+_LEAST_TIME_CHANGE_S = 0.5  # less gathers too little to tell from a drift of black
+_THERMOMETER_STEP_C = 0.5  # the coarsest that cooled cameras have
+_BLACK_WANDER = 0.1  # of the read noise, over the hours that long darks take
 _RATE_SCATTER = 0.03  # between darks: a sensor's temperature is seldom held better than 0.3 C
-_SURE_ERRORS = 5
+_SURE_ERRORS = 5  # standard errors, which chance passes once in three million times
 _MOST_COLOUR_SPREAD = 0.2  # of the signal. Light differs by colour, and dark current doesn't
 _MOST_DISAGREEMENT = 2.0  # times the fitted signal
-_USUAL_DOUBLING_C, _DOUBLING_RANGE_C = 6.5, (2.0, 30.0)
-_WARM_SIGMAS, _RAY_SIGMAS = 4.5, 6
-_LEAST_WARM_PIXELS = 30
+_USUAL_DOUBLING_C = 6.5  # silicon's, where the fit starts
+_DOUBLING_RANGE_C = (2.0, 30.0)  # far wider than real sensors' range
+_WARM_SIGMAS = 4.5  # noise alone passes this in three pixels of a million
+_RAY_SIGMAS = 6  # and this in none of a frame
+_LEAST_WARM_PIXELS = 30  # fewer can't give a doubling temperature of their own
 _RAY_SHARE = 0.3  # of a pixel's signal: a hot pixel's rate is no steadier than this
-_UNSATURATED = 0.9
-_SMOOTH_SIDE = 16
+_UNSATURATED = 0.9  # of saturation: a pixel stops being linear a little before it
+_SMOOTH_SIDE = 16  # pixels: averages the noise down 16 times, and still follows amplifier glow
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,21 +53,18 @@ class _Dark:
     base: SensorState
     sample_e: Array
     """Electrons beyond the base darks', in a sample of the pixels."""
+    temperature_c: float | None
+    base_c: float | None
 
     @property
     def seconds(self) -> float:
         return self.survey.frame.exposure_s or 0.0
 
     @property
-    def temperature_c(self) -> float | None:
-        own = self.survey.frame.temperature_c
-        return self.base.temperature_c if own is None else own
-
-    @property
     def warmer_c(self) -> float:
-        if self.temperature_c is None or self.base.temperature_c is None:
+        if self.temperature_c is None or self.base_c is None:
             return 0.0
-        return self.temperature_c - self.base.temperature_c
+        return self.temperature_c - self.base_c
 
     @property
     def read_variance_e2(self) -> float:
@@ -79,9 +80,7 @@ class _Dark:
 
     def added_seconds(self, doubling_c: float | None, reference_c: float | None) -> float:
         own = self.seconds * growth(doubling_c, reference_c, self.temperature_c)
-        return own - (self.base.exposure_s or 0) * growth(
-            doubling_c, reference_c, self.base.temperature_c
-        )
+        return own - (self.base.exposure_s or 0) * growth(doubling_c, reference_c, self.base_c)
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,8 @@ def fit_dark_current(
     surveys: list[Survey], sensor: SensorModel, reader: FrameReader, findings: Findings
 ) -> tuple[DarkCurrentFit | None, Array | None]:
     """From the darks that are not base darks: the fit, and the (H, W) float16 map if it has one."""
-    darks = _screened(list(_sampled(surveys, sensor, reader, findings)), findings)
+    held_at_c = _held_temperatures(surveys)
+    darks = _screened(list(_sampled(surveys, held_at_c, sensor, reader, findings)), findings)
     if not darks:
         return None, None
     law = _fit_law(darks, [float(dark.sample_e.mean(dtype=float)) for dark in darks])
@@ -135,7 +135,7 @@ def fit_dark_current(
     rates = (_shrunk(rates, error) + np.float32(cancelled)).clip(0)
     # The longest darks rule each pixel's regression. The mean's fit weighs all darks more evenly.
     if (wanted := law.rate_e_per_s + cancelled) > _SURE_ERRORS * law.rate_error:
-        rates *= np.float32(wanted / max(rates.mean(dtype=float), 1e-30))
+        rates = (rates + np.float32(wanted - rates.mean(dtype=float))).clip(0)
 
     above, warm_law = max(centre + cancelled, 0), None
     if warm_doubling_c:
@@ -150,6 +150,7 @@ def fit_dark_current(
         warm_pixels=warm_law,
         cancelled_e_per_s=cancelled,
         black_e_per_c=ordinary.black_e_per_c,
+        held_at_c=held_at_c,
         longest_s=longest_s,
     )
     camera, area = sensor.camera, sensor.calibrated[0].usable_area
@@ -162,8 +163,23 @@ def _electrons(image: SensorImage) -> Array:
     return image.unclipped_signal(1 / image.sensor.gain_dn_per_e)
 
 
+def _held_temperatures(darks: list[Survey]) -> list[tuple[float, float]]:
+    """The ends of each group of readings that differ by no more than a thermometer's step."""
+    readings = np.unique([c for dark in darks if (c := dark.frame.temperature_c) is not None])
+    groups = np.split(readings, np.flatnonzero(np.diff(readings) > SAME_TEMPERATURE_C) + 1)
+    return [
+        (float(group[0]), float(group[-1]))
+        for group in groups
+        if len(group) > 1 and group[-1] - group[0] <= _THERMOMETER_STEP_C
+    ]
+
+
 def _sampled(
-    surveys: list[Survey], sensor: SensorModel, reader: FrameReader, findings: Findings
+    surveys: list[Survey],
+    held_at_c: list[tuple[float, float]],
+    sensor: SensorModel,
+    reader: FrameReader,
+    findings: Findings,
 ) -> Iterator[_Dark]:
     pixels = min(_SAMPLE_VALUES // len(surveys), _MOST_SAMPLE_PIXELS)
     for surveyed, frame in zip(surveys, reader.frames(surveys), strict=True):
@@ -175,7 +191,9 @@ def _sampled(
             findings.leave_out(frame.name, reason)
             continue
         electrons = _electrons(SensorImage.of(frame, base))
-        yield _Dark(surveyed, base, subsample(electrons, frame.period, pixels // frame.period**2))
+        sample_e = subsample(electrons, frame.period, pixels // frame.period**2)
+        base_c, own_c = (steadied(c, held_at_c) for c in (base.temperature_c, frame.temperature_c))
+        yield _Dark(surveyed, base, sample_e, base_c if own_c is None else own_c, base_c)
 
 
 def _screened(darks: list[_Dark], findings: Findings) -> list[_Dark]:
@@ -199,8 +217,8 @@ def _screened(darks: list[_Dark], findings: Findings) -> list[_Dark]:
             findings.leave_out(dark.survey.frame.name, reason)
         return []
     while len(darks) > 2:
-        means = [float(dark.sample_e.mean(dtype=float)) for dark in darks]
-        law = _fit_law(darks, means)
+        means_e = [float(dark.sample_e.mean(dtype=float)) for dark in darks]
+        law = _fit_law(darks, means_e)
         fitted = [law.rate_e_per_s * law.seconds(dark) for dark in darks]
         limits = [
             _MOST_DISAGREEMENT * abs(signal)
@@ -208,8 +226,8 @@ def _screened(darks: list[_Dark], findings: Findings) -> list[_Dark]:
             + abs(law.black_e(dark))
             for dark, signal in zip(darks, fitted, strict=True)
         ]
-        worst = int(np.argmax(np.divide(means, limits)))
-        if means[worst] <= limits[worst]:
+        worst = int(np.argmax(np.divide(means_e, limits)))
+        if means_e[worst] <= limits[worst]:
             break
         reason = "it is far brighter than the other darks' dark current explains"
         findings.leave_out(darks.pop(worst).survey.frame.name, reason)
@@ -217,7 +235,7 @@ def _screened(darks: list[_Dark], findings: Findings) -> list[_Dark]:
 
 
 def _fit_law(darks: list[_Dark], means_e: list[float], with_black: bool = True) -> _Law:
-    """Robust least squares for the rate, and for the doubling and black where the darks tell them."""
+    """Robust least squares for the rate, and for doubling and black where the darks tell them."""
     timed = [d for d in darks if abs(d.seconds - (d.base.exposure_s or 0)) >= _LEAST_TIME_CHANGE_S]
     timed = timed or darks
     celsius = [dark.temperature_c for dark in timed if dark.temperature_c is not None]
@@ -227,6 +245,7 @@ def _fit_law(darks: list[_Dark], means_e: list[float], with_black: bool = True) 
     away = [dark.seconds for dark in darks if abs(dark.warmer_c) > SAME_TEMPERATURE_C]
     with_black = with_black and with_doubling and bool(away) and max(away) > 2 * min(away) + 1
     errors = np.hypot([dark.mean_error_e for dark in darks], _RATE_SCATTER * np.array(means_e))
+    wander_e = _BLACK_WANDER * np.sqrt([dark.read_variance_e2 for dark in darks])
 
     def law_of(values: Array) -> _Law:
         doubling_c = float(values[1]) if with_doubling else None
@@ -235,7 +254,7 @@ def _fit_law(darks: list[_Dark], means_e: list[float], with_black: bool = True) 
     def misfit(values: Array) -> Array:
         law = law_of(values)
         fitted = [law.rate_e_per_s * law.seconds(dark) + law.black_e(dark) for dark in darks]
-        return np.asarray((np.array(fitted) - means_e) / errors)
+        return np.asarray((np.array(fitted) - means_e) / np.hypot(errors, wander_e))
 
     start = law_of(np.array([0, _USUAL_DOUBLING_C, 0]))
     rates = [
@@ -256,11 +275,10 @@ def _fit_law(darks: list[_Dark], means_e: list[float], with_black: bool = True) 
     return _Law(law.rate_e_per_s, error, law.doubling_c, law.black_e_per_c, reference_c)
 
 
-def _regress(
-    images: "list[tuple[_Dark, Array]] | Iterator[tuple[_Dark, Array]]", law: _Law
-) -> tuple[Array, float]:
+def _regress(images: Iterable[tuple[_Dark, Array]], law: _Law) -> tuple[Array, float]:
     """Each pixel's rate by one law for all, and an ordinary pixel's standard error."""
-    total, precision = np.float32(0), 0.0
+    total: Array | float = 0.0
+    precision = 0.0
     for dark, electrons in images:
         seconds = law.seconds(dark)
         weight = seconds / (dark.read_variance_e2 + max(law.rate_e_per_s * seconds, 0))
@@ -276,7 +294,7 @@ def _pixel_rates(
     warm_doubling_c: float | None,
     reader: FrameReader,
 ) -> Array:
-    """A second regression, which knows the warm pixels, and leaves out saturation and cosmic rays."""
+    """A second regression, which knows warm pixels, and leaves out saturation and cosmic rays."""
 
     def images() -> Iterator[tuple[_Dark, SensorImage]]:
         frames = reader.frames([dark.survey for dark in darks])
@@ -291,7 +309,7 @@ def _pixel_rates(
             warm_seconds = dark.added_seconds(warm_doubling_c, law.reference_c)
             seconds = seconds + warm_share * np.float32(warm_seconds - seconds)
         electrons, expected = _electrons(image) - np.float32(law.black_e(dark)), first * seconds
-        # The weights use the neighbourhood's rate unless a pixel is warm, or its own noise biases it.
+        # An ordinary pixel is weighted by the usual rate, since its own noise would bias it.
         shot = np.where(warm_share > 0.5, expected, usual_rate * seconds).clip(0)
         variance = np.float32(dark.read_variance_e2) + shot
         usable = electrons - expected < _RAY_SIGMAS * np.sqrt(variance) + _RAY_SHARE * abs(expected)

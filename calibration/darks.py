@@ -27,7 +27,8 @@ from sied_synth.sensor.tukey import tukey_quantile
 
 _LEAST_PIXEL_SHARE = 0.1  # of a pixel's variance is its own, whatever the lines seem to explain
 _LEAST_RELATIVE_VARIANCE = 1e-3  # of a live pixel, since 0 marks a dead one
-_TUKEY_PIXELS, _TUKEY_QUANTILES = 300_000, 4000
+_LIFT_ROUNDS, _LIFT_DAMPING = 4, 0.4  # a mean follows its level by about half where it clips
+_TUKEY_PIXELS, _TUKEY_QUANTILES = 300_000, 4000  # fix the shape to about 0.002
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ def _to_analog(
         mean[phase :: frame.period] += black.astype(np.float32)
 
     model = AnalogModel(readout, frame.white_dn, frame.period, mean, pixel + lines)
-    expected = model.recorded_variance(mean) * np.float32(pixel / (pixel + lines))
+    expected = model.recorded_variance(mean) * float(pixel / (pixel + lines))
     noise = fit_noise_map(stack, expected, hot, hot_excess, frame.cfa, len(darks))
     variance: Array | float = pixel + lines
     if noise.relative is not None:
@@ -157,6 +158,8 @@ def _to_analog(
         variance = own + np.float32(lines)
     if readout and (tail_weight := fit_tail_weight(readout, mean, variance, pixel + lines)):
         model = AnalogModel(readout, frame.white_dn, frame.period, mean, pixel + lines, tail_weight)
+    if readout and readout.summary.clipped_share and noise.noisy_pixels is not None:
+        mean = _lifted_by_noise(model, mean, np.asarray(variance), noise.noisy_pixels)
 
     sigma = model.sigma(mean, variance) if isinstance(variance, np.ndarray) else model.sigma_dn
     slope = model.mean_slope(mean, sigma)
@@ -172,6 +175,14 @@ def _to_analog(
     return _AnalogDarks(
         model, level, math.sqrt(pixel_variance), relative, noise.varies_by, slope, pixel + lines
     )
+
+
+def _lifted_by_noise(model: AnalogModel, mean: Array, variance: Array, factor: Array) -> Array:
+    """Clipping lifts a noisy pixel's mean, by too little for the fixed pattern to have kept it."""
+    level, lifted = model.level(mean, model.sigma(mean, variance / factor)), mean.copy()
+    for _ in range(_LIFT_ROUNDS):
+        lifted += _LIFT_DAMPING * (level - model.level(lifted, model.sigma(lifted, variance)))
+    return np.asarray(lifted - np.float32((lifted - mean).mean(dtype=float)))
 
 
 def _sound_means(image: Array, hot: Array, period: int) -> Array:

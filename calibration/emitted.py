@@ -14,12 +14,13 @@ from sied_synth.compiled import Array
 
 UNKNOWN = -1
 _COMMON = 20  # between two values that each occur this often, chance leaves no value out
-_WIDEST_STEP = 64
+_WIDEST_STEP = 64  # DN: a 10-bit readout in a 16-bit file
 _VERY_COMMON = 150  # a doubled value then stands out from its neighbours by four sigmas
 _DOUBLED_RATIO = 1.45  # about halfway from 1 to 2
-_LEAST_DOUBLED, _LEAST_DOUBLED_SHARE = 3, 0.04
+_LEAST_DOUBLED, _LEAST_DOUBLED_SHARE = 3, 0.04  # fewer doubled values can be an ADC's own flaws
 _LEAST_RUN = 8  # emitted values: a shorter run says too little of the pattern
-_LONGEST_PERIOD, _PATTERN_VALUES = 256, 600
+_LONGEST_PERIOD = 256  # cameras scale by multiples of 1/256 at the finest
+_PATTERN_VALUES = 600  # holds that period twice
 _MOST_CONFLICT = 0.02  # of the values that two ISOs both know
 _PILE_SHARE = 0.003  # of a dark's pixels: less clipping changes nothing measurable
 

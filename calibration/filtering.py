@@ -10,12 +10,13 @@ from sied_synth.compiled import Array
 Taps = list[tuple[int, int, float]]
 
 WINDOW = 512
+"""Pixels a side, which give a correlation to 0.002."""
 _LEAST_CORRELATION = 0.018  # real sensors that filter nothing show up to 0.016
-_SURE_ERRORS = 4.5
-_LEAST_WEIGHT = 0.003
-_SPECTRUM_SIDE = 64
-_CLAMP_TILES = 256
-_LEAST_PEAKS = 200
+_SURE_ERRORS = 4.5  # standard errors: chance seldom passes this at any of the lags
+_LEAST_WEIGHT = 0.003  # a smaller tap changes a correlation by under 0.006, and costs time
+_SPECTRUM_SIDE = 64  # wider than the furthest lag on both sides, so that nothing wraps around
+_CLAMP_TILES = 256  # a side: holds thousands of peaks
+_LEAST_PEAKS = 200  # with fewer, the noise is too weak to tell
 
 
 def reach_of(period: int) -> int:

@@ -22,8 +22,9 @@ from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
 
 LEAST_BLOCKS = 8
+"""Fewer give a variance that is over 6% off."""
 _MOST_PIXELS = 4_000_000  # of a flat, in bands from all over it
-_MOST_FLICKER = 0.15
+_MOST_FLICKER = 0.15  # between a pair's levels; a third of a stop, 0.26, is another level
 _MOST_MISMATCH = 0.02  # between the shapes of two flats' light
 _CLEAR_SIGMAS = 4  # from saturation, and from a floor that clips
 _MOST_SATURATED = 0.05  # of a block's pixels

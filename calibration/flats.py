@@ -1,4 +1,4 @@
-"""Gain by photon transfer, after EMVA 1288: the variance of a pair's difference against its mean."""
+"""Gain by photon transfer, after EMVA 1288: a pair's temporal variance against its mean."""
 
 import math
 from dataclasses import dataclass, fields, replace
@@ -19,8 +19,11 @@ from sied_synth.calibration.gain_surface import CELLS, GainSamples, fit_gain_sur
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.survey import Survey
 from sied_synth.calibration.transfer import BLOCK, Gain, Points, binned
+from sied_synth.compiled import Array
 from sied_synth.sensor.effects import GainSurface
+from sied_synth.sensor.gain_surface import gain_map
 from sied_synth.sensor.model import SensorModel
+from sied_synth.sensor.rounding import ROUNDING_VARIANCE
 from sied_synth.sensor.state import SensorState
 
 LINEAR_SHARE = 0.7
@@ -28,8 +31,9 @@ LINEAR_SHARE = 0.7
 _COLLAPSED_SHARE = 0.2  # of the variance that the dimmer blocks predict
 _MOVED_EXCESS = 1.25  # times the slope of the pairs at the neighbouring levels
 _MOVED_EXCESS_DIMMEST = 1.6  # a bent curve is steepest there
-_LEAST_BEND = 0.035  # a straight sensor's flats differ by up to 3% from level to level
-_PRECISE = 0.03
+_LEAST_BEND = 0.035  # of the variance: a straight sensor's flats miss their line by up to 3%
+_SCALED = 0.05  # RMS over the field: a sensor's own gain is more even than this
+_PRECISE = 0.03  # relative error: a level that is known less well can't show a bend
 _DARK_END_SPAN = 4.5  # times the dimmest precise level
 
 
@@ -78,12 +82,13 @@ def fit_flats(
             blocks, excess=blocks.excess / local, dark_variance=blocks.dark_variance / local
         )
 
-    gains = [
-        _fit(
-            [at_mean_gain(pair.blocks) for pair in each.pairs], at_mean_gain(each.all_blocks), each
-        )
-        for each in found
-    ]
+    # A camera that scales or filters may round after each step, which weak noise doesn't show.
+    is_scaled = surface and gain_map(surface, model.camera)[::9, ::9].std(dtype=float) > _SCALED
+    hidden_dn2 = ROUNDING_VARIANCE * (bool(is_scaled) + bool(taps)) / kept
+    gains = []
+    for each in found:
+        pairs = [at_mean_gain(pair.blocks) for pair in each.pairs]
+        gains.append(_fit(pairs, at_mean_gain(each.all_blocks), each, hidden_dn2))
     return FlatsFit(gains, surface, tuple(taps))
 
 
@@ -107,14 +112,17 @@ def _screen(
             top = round(black + float(np.median(signal[collapsed])))
     limit = LINEAR_SHARE * (top - black)
     pairs = [replace(pair, blocks=pair.blocks.where(pair.blocks.signal < limit)) for pair in pairs]
-    pairs = _without_moved([pair for pair in pairs if len(pair.blocks) >= LEAST_BLOCKS], findings)
+    pairs = [pair for pair in pairs if len(pair.blocks) >= LEAST_BLOCKS]
+    pairs = _without_moved(pairs, sensor, findings)
     if not pairs or Blocks.joined([pair.blocks for pair in pairs]).slope <= 0:
         findings.note(f"No flat at ISO {sensor.iso} is in the linear range. Shoot darker ones.")
         return None
     return _IsoFlats(sensor, pairs, everything, top)
 
 
-def _without_moved(pairs: list[FlatPair], findings: Findings) -> list[FlatPair]:
+def _without_moved(
+    pairs: list[FlatPair], sensor: SensorState, findings: Findings
+) -> list[FlatPair]:
     """Movement only adds variance, so a pair far above those at the nearest levels has moved."""
     if len(pairs) < 3:
         return pairs
@@ -125,7 +133,8 @@ def _without_moved(pairs: list[FlatPair], findings: Findings) -> list[FlatPair]:
         limit = (_MOVED_EXCESS if index else _MOVED_EXCESS_DIMMEST) * max(
             *around, float(np.median(slopes))
         )
-        if slopes[index] > limit:
+        rounding_error = _rounding_error(pair.blocks.excess.mean(keepdims=True), sensor).item()
+        if slopes[index] - rounding_error / pair.blocks.signal.mean() > limit:
             reject_as_moved(pair.names, findings)
         else:
             kept.append(pair)
@@ -156,16 +165,20 @@ def _gain_samples(found: list[_IsoFlats]) -> GainSamples:
             )
             level, ratio = mean.signal / each.sensor.span_dn, mean.excess / (gain * mean.signal)
             iso = np.full(len(count), each.sensor.iso)
-            parts.append((mean.x, mean.y, np.rint(mean.colour), iso, level, ratio, error))
+            parts.append(
+                (mean.x, mean.y, np.rint(mean.colour), iso, level, dark_share, ratio, error)
+            )
     return GainSamples(*np.hstack(parts))
 
 
-def _fit(pairs: list[Blocks], all_blocks: Blocks, flats: _IsoFlats) -> Gain:
+def _fit(pairs: list[Blocks], all_blocks: Blocks, flats: _IsoFlats, hidden_dn2: float) -> Gain:
     """Least squares through the dark's point. The error allows for a curve that is not straight."""
     sensor, both = flats.sensor, Blocks.joined(pairs)
     signal, excess = both.signal, both.excess
     # The darks may be from another day, so the flats can move that point within its error.
-    dark_error = math.hypot(sensor.read_variance_error_dn2, both.slope * sensor.offset_sigma_dn)
+    dark_error = math.hypot(
+        sensor.read_variance_error_dn2, both.slope * sensor.offset_sigma_dn, hidden_dn2
+    )
     error = (both.dark_variance + both.slope * signal.clip(0)) * math.sqrt(2 / BLOCK**2)
     design = np.stack([signal, np.full_like(signal, dark_error)]) / error
     covariance = np.linalg.inv(design @ design.T + np.diag([0, 1]))
@@ -185,7 +198,7 @@ def _fit(pairs: list[Blocks], all_blocks: Blocks, flats: _IsoFlats) -> Gain:
     bends = (abs(points.excess - line) - 3 * points.error - 2 * dark_margin) / abs(line)
     nonlinearity = float(np.max(bends, where=points.signal < flats.limit_dn, initial=0))
 
-    dark_end = _gain_at_dark_end(both, sensor, dark_error)
+    dark_end = _gain_at_dark_end(both, gain, sensor, dark_error)
     if dark_end and abs(dark_end[0] - gain) > max(_LEAST_BEND * gain, 3 * dark_end[1]):
         points = binned(all_blocks.signal, all_blocks.excess)
         nonlinearity = max(nonlinearity, abs(gain / dark_end[0] - 1))
@@ -194,20 +207,31 @@ def _fit(pairs: list[Blocks], all_blocks: Blocks, flats: _IsoFlats) -> Gain:
     return Gain(sensor.iso, gain, margin, "flats", points, nonlinearity, flats.top_dn)
 
 
+def _rounding_error(excess: Array, sensor: SensorState) -> Array:
+    """Where the noise is under a step, rounding's variance depends on the level, by up to this."""
+    step = sensor.readout.summary.step_dn if sensor.readout else 1.0
+    analog = (sensor.analog_variance_dn2 + excess.clip(0)) / step**2
+    return np.asarray(step**2 * (4 * analog + 1 / math.pi**2) * np.exp(-2 * math.pi**2 * analog))
+
+
 def _gain_at_dark_end(
-    blocks: Blocks, sensor: SensorState, dark_error: float
+    blocks: Blocks, gain: float, sensor: SensorState, dark_error: float
 ) -> tuple[float, float] | None:
-    """Variance over signal, extrapolated to no signal from the dimmest flats, and its error."""
+    """Variance over signal, extrapolated to no signal from the dimmest flats, and its error.
+
+    None where `gain`, that of all the flats, gives each level its variance.
+    """
     blocks = blocks.where(blocks.signal > 0)
     points: Points = binned(blocks.signal, blocks.excess, by=np.log(blocks.signal))
     if len(points.signal) < 2:
         return None
-    # Where the noise is under a step, what rounding adds depends on the level, by up to this much.
-    step = sensor.readout.summary.step_dn if sensor.readout else 1.0
-    analog = (sensor.analog_variance_dn2 + points.excess.clip(0)) / step**2
-    rounding_error = step**2 * (4 * analog + 1 / math.pi**2) * np.exp(-2 * math.pi**2 * analog)
-    ratio = points.excess / points.signal
-    error = np.sqrt(points.error**2 + dark_error**2 + rounding_error**2) / points.signal
+    points_error = np.hypot(points.error, _rounding_error(points.excess, sensor))
+    ratio, error = points.excess / points.signal, np.hypot(points_error, dark_error) / points.signal
+    # With the darks' noise, a variance can be right although the gain is some way off.
+    misses = abs(points.excess - gain * points.signal) - 2 * error * points.signal
+    variance = points.excess + blocks.dark_variance.mean()
+    if not np.any(misses > _LEAST_BEND * variance):
+        return None
     error = np.hypot(error, 0.003 * blocks.slope)
     precise = points.signal[error < _PRECISE * abs(ratio)]
     if not len(precise):

@@ -12,11 +12,12 @@ from sied_synth.sensor.calibrated import IsoArrays
 from sied_synth.sensor.documents import IsoProfile
 
 _ISO_MARGIN = 0.03  # how far gain may be from proportional to ISO, as a 95% margin
-_HOT_SIGMAS, _LEAST_HOT_PIXELS, _MOST_HOT_PIXELS = 4, 8, 2000
-_SAME_PATTERN, _SAME_NOISE = 0.1, 0.05
+_HOT_SIGMAS = 4  # times the read noise: such a pixel's height is known to about 10%
+_LEAST_HOT_PIXELS, _MOST_HOT_PIXELS = 8, 2000  # for a median that is steady, and quick
+_SAME_PATTERN, _SAME_NOISE = 0.1, 0.05  # well under what a third of a stop changes them by
 _LEAST_ISO_RATIO = 1.2  # nearer ISOs can't be told apart by their darks
 _ODD_PATTERN = 1.5  # a few degrees between two ISOs' darks change hot pixels by less than this
-_ODD_SCENES = 0.1
+_ODD_SCENES = 0.1  # scene pairs give a gain no better than this
 
 
 def with_gains(
@@ -38,15 +39,16 @@ def with_gains(
         if nearest.iso != entry.iso:
             update = {"gain_source": f"{nearest.source} at ISO {nearest.iso}, scaled"}
             share = math.hypot(share, _ISO_MARGIN)
-            # An extended ISO repeats its neighbour's gain, on the way from the measured one or here.
+            # An extended ISO repeats its neighbour's gain, here or on the way here.
             if repeated := _repeated_share(entry.iso, nearest.iso, by_iso, arrays, findings):
                 value *= repeated
                 update["gain_source"] = f"{nearest.source} at ISO {nearest.iso}, and the darks"
             for seen in (gain for gain in scene_gains if gain.iso == entry.iso):
                 if abs(seen.dn_per_e - value) > _ODD_SCENES * value + seen.margin:
                     findings.note(
-                        f"At ISO {entry.iso} the scene pairs give a gain of {seen.dn_per_e:.3g}, not "
-                        f"the {value:.3g} that the ISO suggests. Theirs is used. Flats would settle it."
+                        f"At ISO {entry.iso} the scene pairs give a gain of {seen.dn_per_e:.3g}, "
+                        f"not the {value:.3g} that the ISO suggests. Theirs is used. Flats would "
+                        "settle it."
                     )
                     value, share = seen.dn_per_e, seen.margin / seen.dn_per_e
                     update["gain_source"] = seen.source
@@ -84,8 +86,8 @@ def _repeated_share(
                 )
         elif end == iso and abs(math.log(max(ratio, 1e-3) * start / end)) > math.log(_ODD_PATTERN):
             findings.advice.append(
-                f"Hot pixels are {ratio:.2g} times as high at ISO {end} as at ISO {start}, which doesn't "
-                f"fit those ISOs. Shoot flats at ISO {end} to measure its gain."
+                f"Hot pixels are {ratio:.2g} times as high at ISO {end} as at ISO {start}, which "
+                f"doesn't fit those ISOs. Shoot flats at ISO {end} to measure its gain."
             )
     return None if factor == 1 else factor
 

@@ -2,8 +2,9 @@
 
 A camera that corrects lens shading in RAW, or scales its colours, gives an even flat in which the
 noise is not even. The logarithm of variance over signal is fitted as a sum of three parts: a
-function of the level, which takes up a bent transfer curve; a constant for each colour; and a
-polynomial in x and y. Each part beyond the first is kept only if the flats clearly ask for it.
+function of the level, which takes up a bent transfer curve and an error in the darks' variance; a
+constant for each colour; and a polynomial in x and y. Each part beyond the first is kept only if
+the flats clearly ask for it.
 """
 
 import math
@@ -23,6 +24,7 @@ CELLS = 12
 _LEAST_CHANGE = 0.015  # RMS: less is within what a gain is known to
 _COST_OF_A_TERM = 12  # in chi-square, about what the Bayesian information criterion asks
 _LEVEL_PRIOR = 0.5  # the sigma of a level term, which lets one level of flats still show colours
+_DARK_PRIOR = 0.1  # how far the darks' variance may be from that of the flats' day
 _MODELS = ((False, 0, 0), (True, 0, 0), (True, 2, 0), (True, 2, 2), (True, 4, 2), (True, 4, 4))
 """Whether colours differ, and the degrees of the shared polynomial and of each colour's own."""
 
@@ -37,6 +39,8 @@ class GainSamples:
     iso: Array
     level: Array
     """The signal's share of the range."""
+    dark_share: Array
+    """A dark's variance, over that of the shot noise."""
     ratio: Array
     """Variance over signal, over the ISO's mean gain."""
     error: Array
@@ -46,11 +50,12 @@ class GainSamples:
 def fit_gain_surface(samples: GainSamples, camera: Camera, area: Window) -> GainSurface | None:
     colours = np.unique(colour_index(camera.pattern))
     root = np.sqrt(samples.level.clip(0))
+    of_iso = samples.iso[:, None] == np.unique(samples.iso)
     nuisance = np.column_stack(
-        [samples.iso[:, None] == np.unique(samples.iso), root, root**2, root**3]
+        [of_iso, of_iso * samples.dark_share[:, None], root, root**2, root**3]
     )
-    prior = np.zeros(nuisance.shape[1])
-    prior[-3:] = 1 / _LEVEL_PRIOR**2
+    isos = of_iso.shape[1]
+    prior = np.repeat([0, 1 / _DARK_PRIOR**2, 1 / _LEVEL_PRIOR**2], [isos, isos, 3])
     fits = []
     for model in _MODELS:
         terms = _terms(samples.x, samples.y, samples.colour, colours, camera, *model)

@@ -30,7 +30,8 @@ from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.profile import DARK_CURRENT, array_name
 
 _CLAMPING = "clamping of each pixel to its neighbours' range"
-_GOOD_GAIN_MARGIN, _MOST_NONLINEARITY = 0.02, 0.05
+_GOOD_GAIN_MARGIN = 0.02  # half of the 4% that a sample's variance may be off by
+_MOST_NONLINEARITY = 0.05  # more than that 4% is worth a dimmer flat
 
 
 @dataclass(frozen=True)
@@ -167,15 +168,12 @@ def _advice(entries: list[IsoProfile], gains: list[Gain]) -> Iterator[str]:
             )
         if (gain.nonlinearity or 0) > _MOST_NONLINEARITY:
             yield (
-                f"At ISO {gain.iso} the variance leaves its line by {gain.nonlinearity:.0%}, so the "
-                "gain must come from the shadows. Include a flat pair at about 1% of white."
+                f"At ISO {gain.iso} the variance leaves its line by {gain.nonlinearity:.0%}, so "
+                "the gain must come from the shadows. Include a flat pair at about 1% of white."
             )
-    uneven = {kind for entry in entries for kind in entry.effects.noise_varies_by} & {
-        "area",
-        "colour",
-    }
-    if uneven and gains and gains[0].source == "scenes":
-        yield "The darks' noise differs by colour or place. If the gain does too, only flats show it."
+    varies_by = {kind for entry in entries for kind in entry.effects.noise_varies_by}
+    if varies_by & {"area", "colour"} and gains and gains[0].source == "scenes":
+        yield "The noise differs by colour or place. Shoot flats, in case the gain does too."
     if few := [str(entry.iso) for entry in entries if entry.darks < bank.MAX_DARKS]:
         yield (
             f"Shoot more darks at ISO {', '.join(few)}: {bank.MAX_DARKS} fill the bank, and more "

@@ -17,13 +17,14 @@ from sied_synth.frames.cfa import Cfa, colour_index
 from sied_synth.sensor.effects import NoiseVariation
 
 _LEAST_CHANGE = 0.015  # RMS in variance: less is within what a calibration is good to
-_SURE_ERRORS = 5
-_LEAST_LINE_CHANGE = 0.1
+_SURE_ERRORS = 5  # standard errors: chance seldom passes this in any of thousands of lines
+_LEAST_LINE_CHANGE = 0.1  # in variance; the lines of a plain sensor differ by less
 _LINES_AROUND = 15  # of the same CFA phase, which give a line's usual level
-_CELL_TILES, _MOST_CELLS, _REPLICATES = 8, 32, 4
-_LEAST_PIXEL_CHANGE = 0.25
+_CELL_TILES, _MOST_CELLS = 8, 32  # tiles along a cell, and cells along a side: glow is smoother
+_REPLICATES = 4  # independent measurements of the map, whose scatter gives its error
+_LEAST_PIXEL_CHANGE = 0.25  # in variance, over rare pixels: less isn't worth a map
 _PRIOR_DARKS = 8  # the law for warm pixels counts for as much as this many darks of one pixel
-_BIN_RATIO, _LEAST_IN_A_BIN = 1.3, 200
+_BIN_RATIO, _LEAST_IN_A_BIN = 1.3, 200  # a bin's mean variance is then good to about 10%
 _CAP = 30  # times the usual variance: a wilder pixel must not speak for its row or area
 
 
@@ -32,6 +33,8 @@ class NoiseMap:
     relative: Array | None = None
     """(H, W) float32: each pixel's variance over the expected one. None where all are alike."""
     varies_by: list[NoiseVariation] = field(default_factory=list)
+    noisy_pixels: Array | None = None
+    """The factor in `relative` that is due to single noisy pixels."""
 
     def multiply(self, factor: Array, shape: tuple[int, ...], *kinds: NoiseVariation) -> None:
         if self.relative is None:
@@ -43,17 +46,18 @@ class NoiseMap:
 def fit_noise_map(
     stack: Stack, expected: Array | float, hot: Array, hot_excess_dn: Array, cfa: Cfa, darks: int
 ) -> NoiseMap:
-    """`expected` is the variance if the noise were the same everywhere. It uses up `stack.variance`."""
+    """`expected` is the variance if the noise were even. This uses up `stack.variance`."""
     ratio, found, period = stack.variance, NoiseMap(), len(cfa)
     ratio /= expected
     hot_ratios = ratio.flat[hot]
     ratio.flat[hot] = ratio.flat[np.where(hot < period, hot + period, hot - period)]
     np.minimum(ratio, _CAP * float(ratio[stack.sample_rows].mean()), out=ratio)
 
-    for kind, axis in (("rows", 1), ("columns", 0)):
+    lines: dict[NoiseVariation, int] = {"rows": 1, "columns": 0}
+    for kind, axis in lines.items():
         factor = _line_factors(ratio.mean(axis=axis, dtype=np.float32), period)
         if factor is not None:
-            found.multiply(np.expand_dims(factor, axis), ratio.shape, kind)  # type: ignore[arg-type]
+            found.multiply(np.expand_dims(factor, axis), ratio.shape, kind)
             ratio /= np.expand_dims(factor, axis)
     smooth, kinds = _smooth_factors(ratio, cfa)
     if smooth is not None:
@@ -74,7 +78,8 @@ def fit_noise_map(
     if curve := _noisy_pixel_curve(residuals):
         factor = np.interp(ratio, curve[0] * usual, curve[1]).astype(np.float32)
         factor.flat[hot] = factor.mean()
-        found.multiply(factor / factor.mean(dtype=float), ratio.shape, "noisy pixels")
+        found.noisy_pixels = factor / np.float32(factor.mean(dtype=float))
+        found.multiply(found.noisy_pixels, ratio.shape, "noisy pixels")
 
     warm = _warm_factors(hot_ratios / around_hot, hot_excess_dn / around_hot, darks)
     if warm is not None:
@@ -91,9 +96,7 @@ def _line_factors(means: Array, period: int) -> Array | None:
     relative = np.empty_like(means)
     for phase in range(period):
         own = means[phase::period]
-        padded = np.pad(own, _LINES_AROUND // 2, "symmetric")
-        around = np.lib.stride_tricks.sliding_window_view(padded, _LINES_AROUND)
-        relative[phase::period] = own / np.maximum(np.median(around, axis=1), 1e-12)
+        relative[phase::period] = own / np.maximum(np.median(_lines_around(own), axis=1), 1e-12)
     sigma = 1.48 * float(np.median(abs(relative - 1)))  # of a Gaussian with that median
     # A mean of squares is skewed, and its cube root is not.
     odd = abs(np.cbrt(relative) - 1) > _SURE_ERRORS * sigma / 3
@@ -103,13 +106,18 @@ def _line_factors(means: Array, period: int) -> Array | None:
     # Odd lines lift the medians, so each is measured again against the ordinary ones alone.
     for phase in range(period):
         own, plain = means[phase::period], (~odd[phase::period]).astype(np.float32)
-        sums, counts = (cv2.blur(each, (1, _LINES_AROUND)).ravel() for each in (own * plain, plain))
+        sums, counts = _lines_around(own * plain).sum(axis=1), _lines_around(plain).sum(axis=1)
         relative[phase::period] = own * counts / np.maximum(sums, 1e-12)
     values = relative[odd].clip(0.01)
     trust = max(1 - (sigma * values.mean()) ** 2 / max(float(values.var()), 1e-12), 0)
     factors = np.ones_like(means)
     factors[odd] = values.mean() + (trust if len(values) > 3 else 1) * (values - values.mean())
     return factors
+
+
+def _lines_around(values: Array) -> Array:
+    padded = np.pad(values, _LINES_AROUND // 2, "symmetric")
+    return np.lib.stride_tricks.sliding_window_view(padded, _LINES_AROUND)
 
 
 def _smooth_factors(ratio: Array, cfa: Cfa) -> tuple[Array | None, list[NoiseVariation]]:
@@ -211,5 +219,8 @@ def _warm_factors(ratios: Array, excess_dn: Array, darks: int) -> Array | None:
     rise, chance = float(ratios.mean()) - 1, math.sqrt(3 / (darks - 1) / len(ratios))
     if rise < max(_LEAST_PIXEL_CHANGE, _SURE_ERRORS * chance):
         return None
-    by_law = 1 + excess_dn * (rise / excess_dn.mean())
+    # Some hot pixels are an offset without noise, so each octave of excess has its own slope.
+    octave = np.log2(excess_dn + 1).astype(int)
+    slopes = np.bincount(octave, ratios - 1) / np.maximum(np.bincount(octave, excess_dn), 1e-30)
+    by_law = 1 + excess_dn * slopes[octave].clip(0)
     return np.asarray((_PRIOR_DARKS * by_law + (darks - 1) * ratios) / (_PRIOR_DARKS + darks - 1))

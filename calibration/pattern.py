@@ -99,7 +99,7 @@ def fit_pattern(darks: list[Survey], stack: Stack, pixel_variance: float) -> Pat
     own_variance = max(variance - pixel_variance / count, 0)
     rest *= np.float32(own_variance / max(variance, 1e-12))
     fixed += rest
-    # The darks' mean is that of all pixels. Black is what is left of it without the hot ones' excess.
+    # The darks' mean is that of all pixels. Black is that, less the hot ones' excess.
     position = hot // shape[1] % period * period + hot % shape[1] % period
     lift = np.bincount(position, hot_values - fixed.flat[hot], period**2) / (fixed.size / period**2)
     lift = lift.reshape(period, period)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sied_synth.calibration import emitted
 from sied_synth.calibration.emitted import UNKNOWN, Floor
@@ -36,9 +37,8 @@ class _Evidence:
         if self.codes.shape != other.codes.shape:
             return False
         same_floor = self._floor_value == other._floor_value
-        same_black = (
-            abs(self.black_dn - other.black_dn) < 2 * BLACK_STEP_DN
-        )  # a median moves by whole steps
+        # Twice the limit, since a median moves by whole steps.
+        same_black = abs(self.black_dn - other.black_dn) < 2 * BLACK_STEP_DN
         return same_floor and same_black and all(map(emitted.agree, self.codes, other.codes))
 
     @property
@@ -56,7 +56,7 @@ def fit_readouts(darks: dict[int, list[Survey]], lit: list[Survey]) -> dict[int,
             groups[-1][1].append(iso)
         else:
             groups.append((_Evidence(evidence.codes, evidence.floors, evidence.black_dn), [iso]))
-    found = {}
+    found: dict[int, IsoReadout] = {}
     for index, (pooled, isos) in enumerate(groups):
         uneven = bool(np.any((pooled.codes != UNKNOWN) & (pooled.codes != 1)))
         codes = [emitted.completed(each) for each in pooled.codes] if uneven else None
@@ -113,12 +113,10 @@ def _cells(codes: Array) -> Cells:
     value_of_code = np.arange(len(codes)).repeat(codes).astype(float)
     reach = _SMOOTHED_CODES // 2
 
-    def around(each: Array, **padding: str) -> Array:
-        padded = np.pad(each, reach, **padding)  # type: ignore[call-overload]
-        return np.lib.stride_tricks.sliding_window_view(padded, _SMOOTHED_CODES)
-
-    smooth = around(value_of_code, mode="reflect", reflect_type="odd").mean(axis=1)
-    is_even = around(abs(smooth - value_of_code), mode="edge").max(axis=1) <= _ROUNDING_REACH
+    continued = np.pad(value_of_code, reach, mode="reflect", reflect_type="odd")
+    smooth = sliding_window_view(continued, _SMOOTHED_CODES).mean(axis=1)
+    moved = np.pad(abs(smooth - value_of_code), reach, mode="edge")
+    is_even = sliding_window_view(moved, _SMOOTHED_CODES).max(axis=1) <= _ROUNDING_REACH
     levels = np.where(is_even, smooth, value_of_code)
     last_codes = np.flatnonzero(np.diff(value_of_code))
     return Cells(np.flatnonzero(codes), (levels[last_codes] + levels[last_codes + 1]) / 2)

@@ -20,8 +20,8 @@ from sied_synth.sensor.model import SensorModel
 
 MAX_SCENES = 24
 MAX_MARGIN = 0.25
-_LEAST_POINTS = 3
-_WINDOW = (2048, 2048)
+_LEAST_POINTS = 3  # a line through fewer has no error to judge it by
+_WINDOW = (2048, 2048)  # of each scene: a larger one takes longer and adds little
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from sied_synth.frames.cfa import tile_over
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import subsample
 
-_CELL = 16
-_SAMPLE_PIXELS = 250_000
+_CELL = 16  # pixels a side, about: finer shading is left to the single pixels' pattern
+_SAMPLE_PIXELS = 250_000  # gives a frame's noise to 0.15%
 _PILE_SHARE = 0.002  # of the pixels on one value: more than stuck ones account for
 
 

@@ -33,9 +33,9 @@ def unsupported_ranges(
     for below, above in pairwise(isos):
         ends = {"below": below.iso, "above": above.iso, "switch_found": True}
         if _levels_step(below, above):
-            found[below.iso] = UnsupportedRange(**ends, cause="levels")  # type: ignore[arg-type]
+            found[below.iso] = UnsupportedRange(**ends, cause="levels")
         elif readouts[below.iso] != readouts[above.iso]:
-            found[below.iso] = UnsupportedRange(**ends, cause="readout")  # type: ignore[arg-type]
+            found[below.iso] = UnsupportedRange(**ends, cause="readout")
     return [found[iso] for iso in sorted(found)]
 
 

@@ -169,7 +169,7 @@ def test_a_demosaiced_dng_is_refused(tmp_path):
 
 def test_an_interleaved_jpeg_xl_dng_shows_what_its_preview_shows():
     frame = ss.read_frame(path := real_data("files/sony-lossy.dng"))
-    assert (frame.sensor, frame.iso) == ("6048x4024 RGGB, white 16383", 125)
+    assert (frame.sensor, frame.iso) == ("6048x4024 RGGB", 125)
     assert frame.mosaic.mean() == pytest.approx(1154, abs=0.5)
     theirs = tifffile.imread(path, key=0)
     ours = np.asarray(Image.fromarray(ss.render(frame)).resize(theirs.shape[1::-1]))

@@ -28,6 +28,7 @@ class DarkCurrent:
 
     def seconds(self, exposure_s: float, temperature_c: float | None) -> float:
         """The time in which the map's rates give as many electrons as this exposure does."""
+        temperature_c = steadied(temperature_c, self.fit.held_at_c)
         return exposure_s * growth(self.fit.doubling_c, self.fit.temperature_c, temperature_c)
 
     def at(self, temperature_c: float | None) -> "DarkCurrent":
@@ -35,6 +36,14 @@ class DarkCurrent:
         if not self.fit.warm_pixels or temperature_c is None:
             return self
         return _adjusted(self, round(2 * temperature_c) / 2)  # half degrees can share a map
+
+
+def steadied(reading_c: float | None, held_at_c: list[tuple[float, float]]) -> float | None:
+    """A cooled sensor's thermometer flickers between two steps while its temperature holds."""
+    for low, high in held_at_c:
+        if reading_c is not None and low <= reading_c <= high:
+            return (low + high) / 2
+    return reading_c
 
 
 def growth(doubling_c: float | None, from_c: float | None, to_c: float | None) -> float:

@@ -94,6 +94,8 @@ class DarkCurrentFit(Model):
     """Many cameras subtract the mean that masked pixels show. Its shot noise stays."""
     black_e_per_c: float = 0.0
     """How black itself moves with temperature."""
+    held_at_c: list[tuple[float, float]] = []
+    """The lowest and highest reading at each temperature that a cooler held."""
     longest_s: PositiveFloat
     """The longest dark's exposure."""
 

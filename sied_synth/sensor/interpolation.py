@@ -13,6 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.sensor.dark_current import steadied
 from sied_synth.sensor.state import SensorState, WeightedMap, scaled_maps
 
 _GUESSED_GAIN_ERROR = 0.05  # cameras' ISO steps are seldom further from their nominal ratio
@@ -89,12 +90,14 @@ def exposed_state(
         return state
     exposure_s = (state.exposure_s or 0) if exposure_s is None else exposure_s
     temperature_c = state.temperature_c if temperature_c is None else temperature_c
-    dark = dark.at(temperature_c)
+    steady_c, darks_c = (
+        steadied(c, dark.fit.held_at_c) for c in (temperature_c, state.temperature_c)
+    )
+    dark = dark.at(steady_c)
     added_seconds = dark.seconds(exposure_s, temperature_c) - state.seconds_in_darks
     dn_per_rate, black_shift_dn = state.gain_dn_per_e * added_seconds, 0.0
-    if temperature_c is not None and state.temperature_c is not None:
-        warmer_c = temperature_c - state.temperature_c
-        black_shift_dn = state.gain_dn_per_e * dark.fit.black_e_per_c * warmer_c
+    if steady_c is not None and darks_c is not None:
+        black_shift_dn = state.gain_dn_per_e * dark.fit.black_e_per_c * (steady_c - darks_c)
     cancelled_dn = dn_per_rate * dark.fit.cancelled_e_per_s
     return replace(
         state,

@@ -422,7 +422,8 @@ class SimulatedCamera:
 
     def _add_read_noise(self, analog_dn: Array, iso: int, rng: np.random.Generator) -> None:
         """Add, in place, the noise of each pixel, each row, each column and the whole frame."""
-        sigma_dn = self._analog_sigma_dn(iso)
+        digital_gain = self.digital_gain(iso)  # which multiplies the noise later
+        sigma_dn = self.pixel_sigma_dn(iso) / digital_gain
         pixel_sigma_dn: Array | float = sigma_dn
         for trait in self.traits:
             pixel_sigma_dn = pixel_sigma_dn * trait.read_noise_factor(self.grid)
@@ -432,7 +433,7 @@ class SimulatedCamera:
             to_unit_variance = np.sqrt(1 - 2 / self.tail_dof)
             scale_dn = pixel_sigma_dn * to_unit_variance
             analog_dn += scale_dn * rng.standard_t(self.tail_dof, self.grid.shape)
-        analog_dn += rng.normal(0, self.row_share * sigma_dn, (self.height, 1))
+        analog_dn += rng.normal(0, self.row_sigma_dn(iso) / digital_gain, (self.height, 1))
         analog_dn += rng.normal(0, self.column_share * sigma_dn, self.width)
         analog_dn += rng.normal(0, self.offset_share * sigma_dn)
 

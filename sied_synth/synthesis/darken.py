@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import get_args
 
+import numpy as np
+
 from sied_synth.arguments import finite_number, one_of, whole_number
 from sied_synth.errors import InputError
 from sied_synth.frames.frame import MAX_ISO, Frame, need_frame
@@ -12,7 +14,9 @@ from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.synthesis.sample import Recipe, Sample, synthesise
 from sied_synth.synthesis.source import Source
+from sied_synth.synthesis.thinning import max_scale
 
+_SHADOWS = 0.001  # the darkest share of the pixels; a few dead ones are no shadow
 _MOST_THREADS = 1024
 
 
@@ -89,6 +93,9 @@ def darken(
             "too bright. Use a brighter source."
         )
     most = source.max_scale(recipe.target)
+    if recipe.scale > most:  # a source without shadows, such as a flat, may go further
+        darkest_dn = recipe.scale * max(float(np.quantile(source.image.signal(), _SHADOWS)), 0)
+        most = max_scale(source.image.sensor, recipe.target, darkest_dn)
     if recipe.scale > most and not math.isclose(recipe.scale, most):
         raise InputError(
             f"{frame.name} at ISO {frame.iso} can't be scaled by {scale:g} for ISO {iso}: "

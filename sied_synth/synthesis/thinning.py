@@ -31,6 +31,7 @@ _BROUGHT_SHARE_IGNORED = 0.003  # under this, even a source pixel 3 times as noi
 _GUESS_MOST_KEPT = 0.05  # of its electrons, so that an error in its gain does little
 _GUESS_SAFETY = 3  # times its guessed read noise must bring no more than...
 _GUESS_MOST_SHARE = 0.02  # ...this share of the target's variance
+_HIDDEN_SHARE = 0.04  # of the shot noise's variance, which is the tolerance of a sample's variance
 _UNSEEN_ROW_SHARE = 0.1  # of a row mean's sampling variance: row noise too weak to measure
 
 
@@ -93,13 +94,17 @@ def plan_thinning(source: SensorState, noise: NoiseTerms, scale: float) -> Thinn
     )
 
 
-def max_scale(source: SensorState, target: SensorState) -> float:
-    """The largest scale at which a real source's own noise fits inside the target's."""
+def max_scale(source: SensorState, target: SensorState, darkest_dn: float = 0.0) -> float:
+    """The largest scale at which a real source's own noise fits inside the target's.
+
+    If no part of the result is darker than `darkest_dn`, its shot noise hides a little more.
+    """
     keeps_all = target.gain_dn_per_e / source.gain_dn_per_e
     brought, room = source.read_variance_dn2, target.analog_variance_dn2
     if not source.supported:
         by_read = math.sqrt(_GUESS_MOST_SHARE * room / brought) / _GUESS_SAFETY
         return min(_GUESS_MOST_KEPT * keeps_all, by_read)
+    room += _HIDDEN_SHARE * target.gain_dn_per_e * target.filter_power * darkest_dn
     # A pooled shadow's count is still uncertain, so its shot noise needs a margin. Solve for s:
     #     brought s^2 + margin s (1 - s / keeps_all) = room
     margin = target.gain_dn_per_e * math.sqrt(brought / POOLED_PIXELS)
