@@ -3,6 +3,7 @@
 They are left out of every fit and of new crops. Frames keep their size, and pixels their place.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,25 +21,27 @@ _WIDEST_SHARE = 0.15  # of a side
 _JUNK_SIGMAS = 4  # of one pixel's noise. Shading this strong never begins abruptly
 _DEAD_SHARE = 0.2  # of the light that the lines further in get: no vignetting is as abrupt
 _LIT_SIGMAS = 20  # a flat this far above the noise shows which lines get no light
+_PIXELS_A_LINE, _TRIMMED_SHARE = 200, 0.1  # give a line's level to a tenth of the noise
 _INNER_LINES = 8  # give the usual level beside a border; more would take in shading
 
 
-def find_usable_area(darks: list[Survey], flats: list[Survey]) -> Box | None:
+def find_usable_area(
+    darks: list[Survey], flats: list[Survey], mosaic_of: Callable[[Survey], Array]
+) -> Box | None:
     """(x, y, width, height) in whole CFA tiles. None where there is no junk."""
     frame = darks[0].frame
     margins = []
-    for lines in ("columns", "rows"):
+    for axis in (0, 1):
         found = [(0, 0)]
         for iso in {dark.frame.iso for dark in darks}:
             own = [dark for dark in darks if dark.frame.iso == iso]
-            level = np.median([getattr(dark, lines) + dark.level_dn for dark in own], axis=0)
             sigma = max(float(np.median([dark.sigma_dn for dark in own])), 0.5)
-            found.append(_both_ends(level, _JUNK_SIGMAS * sigma, 0))
-            black = float(np.median(level))
+            black = float(np.median([dark.median_dn for dark in own]))
+            typical = sorted(own, key=lambda dark: dark.level_dn)[len(own) // 2]
+            found.append(_junk_lines(typical, mosaic_of, axis, 0, _JUNK_SIGMAS * sigma, 0))
             for flat in (flat for flat in flats if flat.frame.iso == iso):
                 if flat.median_dn - black > _LIT_SIGMAS * sigma:
-                    signal = getattr(flat, lines) + flat.level_dn - black
-                    found.append(_both_ends(signal, 0, 1 - _DEAD_SHARE))
+                    found.append(_junk_lines(flat, mosaic_of, axis, black, 0, 1 - _DEAD_SHARE))
         margins.append(
             [-(-margin // frame.period) * frame.period for margin in np.max(found, axis=0)]
         )
@@ -46,6 +49,26 @@ def find_usable_area(darks: list[Survey], flats: list[Survey]) -> Box | None:
     if not (left or right or top or bottom):
         return None
     return left, top, frame.size[0] - left - right, frame.size[1] - top - bottom
+
+
+def _junk_lines(
+    frame: Survey,
+    mosaic_of: Callable[[Survey], Array],
+    axis: int,
+    black_dn: float,
+    least_dn: float,
+    least_share: float,
+) -> tuple[int, int]:
+    """How many lines at each end are junk. They are columns for axis 0, and rows for axis 1."""
+    means = (frame.rows if axis else frame.columns) + frame.level_dn
+    if not any(_both_ends(means - black_dn, least_dn, least_share)):
+        return 0, 0
+    # One stuck pixel can move a line's mean as far as junk does, so look at the pixels.
+    pixels = np.moveaxis(mosaic_of(frame), axis, 0)
+    pixels = np.sort(pixels[:: len(pixels) // _PIXELS_A_LINE | 1], axis=0)
+    trimmed = int(_TRIMMED_SHARE * len(pixels))
+    means = pixels[trimmed : len(pixels) - trimmed].mean(axis=0)
+    return _both_ends(means - black_dn, least_dn, least_share)
 
 
 def _both_ends(levels: Array, least_dn: float, least_share: float) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """From folders of frames to a stored profile."""
 
+import gc
 import logging
 
 from sied_synth.arguments import as_path, optional_path, output_folder
@@ -98,5 +99,6 @@ def calibrate(
         profile = Profile(document, measured.arrays, measured.shared.dark_current_e_per_s)
         page = profile_page(profile, measured.gains, measured.histograms)
         del profile, measured  # Windows can't rename a file that is mapped
+        gc.collect()
         store.commit(stage, out, document, page)
     return load_profile(out)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from sied_synth.calibration import checks
@@ -49,9 +50,8 @@ def screen_captures(
     sensor = checks.main_sensor(all_darks)
     darks = checks.usable(all_darks, sensor, findings)
     flats = checks.usable(reader.survey(flat_paths, "flats"), sensor, findings)
-    reader.area = area = find_usable_area(
-        *([each for group in groups.values() for each in group] for groups in (darks, flats))
-    )
+    every_dark, every_flat = (list(chain(*groups.values())) for groups in (darks, flats))
+    reader.area = area = find_usable_area(every_dark, every_flat, reader.whole_mosaic)
     flats = {iso: reader.survey_again(group) for iso, group in flats.items()}
     by_iso = {iso: sort_darks(iso, reader.survey_again(g), findings) for iso, g in darks.items()}
     good = {iso: group for iso, group in by_iso.items() if group}

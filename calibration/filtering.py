@@ -12,6 +12,7 @@ Taps = list[tuple[int, int, float]]
 WINDOW = 512
 """Pixels a side, which give a correlation to 0.002."""
 _LEAST_CORRELATION = 0.018  # real sensors that filter nothing show up to 0.016
+_SMOOTHED_CORRELATION = 0.1  # a readout's own crosstalk and interference give less
 _SURE_ERRORS = 4.5  # standard errors: chance seldom passes this at any of the lags
 _LEAST_WEIGHT = 0.003  # a smaller tap changes a correlation by under 0.006, and costs time
 _SPECTRUM_SIDE = 64  # wider than the furthest lag on both sides, so that nothing wraps around
@@ -77,6 +78,13 @@ def variance_kept(taps: Taps, period: int, block: int) -> float:
                 in_mean += weight * other_weight * max(block - across, 0) * max(block - down, 0)
     power = sum(weight**2 for _, _, weight in taps)
     return (power - in_mean / block**4) * block**2 / (block**2 - 1)
+
+
+def is_smoothed(dark: Array, other: Array, period: int) -> bool:
+    """Whether two darks' noise is shared between neighbours as only a filter shares it."""
+    correlation = autocorrelation(dark - other.astype(np.float32), period)
+    least = max(_SMOOTHED_CORRELATION, _SURE_ERRORS / math.sqrt(dark.size))
+    return bool(np.sort(correlation.ravel())[-2] > least)
 
 
 def is_clamped(dark: Array, period: int) -> bool:

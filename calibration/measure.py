@@ -52,7 +52,7 @@ def measure_camera(
     """Large arrays are moved into the folder `stage` as soon as they are made."""
     camera = captures.camera
     readouts = fit_readouts({iso: each.base for iso, each in captures.darks.items()}, captures.lit)
-    entries, arrays, histograms = [], {}, {}
+    entries, arrays, histograms, smoothed = [], {}, {}, []
     for iso, darks in track(captures.darks.items(), "Fitting darks"):
         base, readout = darks.base, readouts[iso].readout
         entry, own = fit_darks(base, partial(reader.mosaics, base), readout)
@@ -69,6 +69,8 @@ def measure_camera(
         entry = entry.model_copy(
             update={"effects": entry.effects.model_copy(update={"unmodelled": unmodelled})}
         )
+        if filtering.is_smoothed(windows[0].mosaic, windows[1].mosaic, windows[0].period):
+            smoothed.append(iso)
         if len(windows) > 2:
             scores, histograms[iso] = realism.compare(windows, camera, readout)
             entry = entry.model_copy(update={"realism": scores})
@@ -87,6 +89,12 @@ def measure_camera(
     effects = effects.model_copy(
         update={"gain_surface": flats.surface, "filter_taps": list(flats.filter_taps)}
     )
+    if smoothed and not flats.filter_taps:
+        findings.note(
+            f"Neighbouring pixels move together in the darks at ISO {smoothed[0]}, as under noise "
+            "reduction, but no flats show that filter, so shot noise is left unfiltered. Turn off "
+            "noise reduction, or shoot flats with the darks' settings."
+        )
     gains, scene_gains = flats.gains, []
     if not gains and captures.scenes:
         gains = gains_from_scenes(find_scenes(captures.scenes)[0], sensor_so_far(), findings)

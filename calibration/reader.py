@@ -63,7 +63,7 @@ class FrameReader:
         frame = surveyed.frame
         kept = self._kept.get(frame.name)
         if isinstance(kept, Path):
-            return np.load(kept)  # type: ignore[no-any-return]
+            return np.asarray(np.load(kept))
         return read_frame(frame.name).mosaic if kept is None else kept
 
     def forget(self, surveys: list[Survey]) -> None:

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 
 from sied_synth.calibration.realism import FLOOR, MODELS, Histograms
+from sied_synth.calibration.trait_pictures import trait_pictures
+from sied_synth.calibration.traits import describe_traits
 from sied_synth.calibration.transfer import Gain
 from sied_synth.report.page import Picture, Section, Table, new_plot, page, plotted
 from sied_synth.sensor.documents import Interval, IsoProfile
@@ -47,6 +49,12 @@ def profile_page(profile: Profile, gains: list[Gain], histograms: dict[int, Hist
     shown = [profile.isos[index] for index in sorted(set(mapped))]
     sections = [
         Section("Gain and noise", "± is half a 95% interval.", table=summary_table(profile)),
+        Section(
+            "What the sensor does",
+            "All of this is in the synthetic frames, unless it says otherwise.",
+            items=describe_traits(profile) or ["Nothing beyond what an ideal sensor does."],
+            pictures=list(trait_pictures(profile)),
+        ),
         Section("What to shoot next", items=document.advice),
         Section("Notes", items=document.notes),
         Section(

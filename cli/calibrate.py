@@ -25,11 +25,16 @@ def calibrate(
 ) -> None:
     """Measure a camera's noise, and write its profile."""
     from sied_synth.calibration.report import summary_table
+    from sied_synth.calibration.traits import describe_traits
 
     profile = ss.calibrate(darkframes, flats, scenes, out, overwrite)
     if as_json:
         common.print_json(profile.document.model_dump(mode="json"))
         return
     common.print_table(summary_table(profile))
-    for line in (*profile.document.advice, f"Report: {out / 'report.html'}"):
+    for line in (
+        *describe_traits(profile),
+        *profile.document.advice,
+        f"Report: {out / 'report.html'}",
+    ):
         click.echo(line, err=True)

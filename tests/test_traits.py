@@ -49,11 +49,18 @@ CASES = [
         calibrated=(100, 200, 800, 1000, 1250),
         compared=(1000, 1250, 400),
     ),
-    alone("colour-scaling", traits.ColourScaling()),
+    alone("colour-scaling", traits.ColourScaling(), compared=(100, 1600, 800)),
     alone("lossy-curve", traits.LossyCurve(knee_dn=16)),  # a knee that dim frames reach
     alone("clip-at-zero", camera=replace(BASE, black_dn=4.0)),  # a quarter of the ISO 1600 darks
     alone("clip-at-black", traits.ClipAtBlack()),
-    alone("lens-shading", traits.LensShading()),
+    alone("lens-shading", traits.LensShading(rounds_first=False), compared=(100, 1600, 800)),
+    # Gaps that differ by pixel are not modelled, and show where read noise is under 6 DN.
+    alone(
+        "rounded-shading",
+        traits.LensShading(),
+        calibrated=(100, 1600, 6400),
+        compared=(6400, 3200),
+    ),
     alone("amplifier-glow", traits.AmplifierGlow()),
     alone("warm-pixels", traits.WarmPixels(share=0.05), **RARE_PIXELS),
     alone("focus-rows", traits.FocusRows()),
@@ -74,7 +81,7 @@ CASES = [
     named("canon", (100, 400, 1600, 2000), (2000, 800)),
     named("nikon", (100, 400, 1600, 6400), (6400, 800)),
     named("sony", (100, 400, 1600, 2000, 6400), (6400, 3200), frames=16, darks=12),
-    named("phone", (100, 400, 1600, 6400), (6400, 800), frames=32, darks=24),
+    named("phone", (100, 400, 1600, 6400), (6400, 3200), frames=32, darks=24),
     named(
         "cooled-ccd",
         (100,),

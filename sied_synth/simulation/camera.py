@@ -11,7 +11,7 @@ from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO, Cfa, cfa_name, mosaic_of, parse_cfa, tile_over
 from sied_synth.frames.colour import camera_from_srgb
-from sied_synth.frames.frame import MIN_SIDE, Frame, Matrix, Triple, check_size
+from sied_synth.frames.frame import Frame, Matrix, Triple
 from sied_synth.simulation.checks import (
     check_number,
     check_positive,
@@ -19,6 +19,7 @@ from sied_synth.simulation.checks import (
     check_whole,
 )
 from sied_synth.simulation.named import NAMED_CAMERAS
+from sied_synth.simulation.parameters import check_parameters
 from sied_synth.simulation.plan import ShootingPlan
 from sied_synth.simulation.stages import (
     ROOM_TEMPERATURE_C,
@@ -126,7 +127,7 @@ class SimulatedCamera:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "traits", in_physical_order(self.traits))
-        _check_parameters(self)
+        check_parameters(self)
 
     def __repr__(self) -> str:
         changed = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
@@ -359,6 +360,8 @@ class SimulatedCamera:
         if collected_e is not None:
             analog_dn += self.amplify(collected_e, iso)
         self._add_read_noise(analog_dn, iso, rng)
+        for trait in self.traits:
+            analog_dn = trait.scale(analog_dn, self.grid, levels)
         values_dn = self._convert(analog_dn, levels)
         if self.traits:
             values_dn = self._process(values_dn, iso, Readout(self.grid, levels, exposure_s))
@@ -483,36 +486,3 @@ class SimulatedCamera:
                 "saturation_dn": levels.saturation_dn,
             }
         return truth
-
-
-def _check_parameters(camera: SimulatedCamera) -> None:
-    for name in ("width", "height"):
-        check_whole(name, getattr(camera, name), low=MIN_SIDE)
-    check_size(camera.width, camera.height, "The simulated camera")
-    try:
-        parse_cfa(camera.cfa if isinstance(camera.cfa, str) else "")
-    except ValueError as error:
-        raise InputError(f"cfa is {camera.cfa!r}: {error}.") from error
-    check_whole("bit_depth", camera.bit_depth, 1, 16)  # a mosaic is uint16
-    check_number("black_dn", camera.black_dn, high=camera.white_dn - 1)
-    for name in ("gain_at_iso_100", "green_e_per_lux_s"):
-        check_positive(name, getattr(camera, name))
-    for name in ("read_e", "converter_dn", "shading_e", "dsnu_e", "hot_e"):
-        check_number(name, getattr(camera, name))
-    for name in ("switched_share", "row_share", "column_share", "offset_share"):
-        check_number(name, getattr(camera, name))
-    check_number("hot_share", camera.hot_share, high=1)
-    check_number("prnu", camera.prnu, high=0.15)  # more would give some pixel a negative response
-    if camera.switch_iso is not None:
-        check_whole("switch_iso", camera.switch_iso, low=1)
-    if camera.tail_dof is not None:
-        check_positive("tail_dof", camera.tail_dof)
-        if camera.tail_dof <= 2:
-            raise InputError(
-                f"tail_dof is {camera.tail_dof}. Expected over 2, or the variance is infinite."
-            )
-    check_whole("seed", camera.seed)
-    if not isinstance(camera.plan, ShootingPlan):
-        raise InputError(f"plan is {camera.plan!r}. Expected a ShootingPlan.")
-    for trait in camera.traits:
-        trait.check_fits(camera.grid, camera.bit_depth)

@@ -82,6 +82,8 @@ class LensShading(Trait):
 
     corner_gains: tuple[float, float, float] = (1.7, 1.5, 1.6)
     """For red, green and blue. From 1 in the centre, each grows as the distance squared."""
+    rounds_first: bool = True
+    """Whether it multiplies whole values, which leaves each pixel with gaps of its own."""
 
     def __post_init__(self) -> None:
         for gain in as_tuple("LensShading.corner_gains", self.corner_gains, length=3):
@@ -98,5 +100,13 @@ class LensShading(Trait):
     def transmit(self, light_e: Array, grid: PixelGrid) -> Array:
         return np.asarray(light_e / self.gain_map(grid))
 
+    def scale(self, analog_dn: Array, grid: PixelGrid, levels: Levels) -> Array:
+        if self.rounds_first:
+            return analog_dn
+        black_dn = levels.stated_black_dn
+        return np.asarray(black_dn + (analog_dn - black_dn) * self.gain_map(grid))
+
     def process(self, values_dn: Array, readout: Readout) -> Array:
+        if not self.rounds_first:
+            return values_dn
         return multiply_signal(values_dn, self.gain_map(readout.grid), readout.levels)

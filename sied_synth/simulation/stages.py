@@ -109,6 +109,10 @@ class Trait:
         """Each pixel's read noise sigma, over an ordinary pixel's."""
         return 1.0
 
+    def scale(self, analog_dn: Array, grid: PixelGrid, levels: Levels) -> Array:
+        """A gain on all that has been read, with more precision than the file will keep."""
+        return analog_dn
+
     def adc_step_dn(self, bit_depth: int) -> int:
         """How far apart the ADC's values lie in a file of this bit depth."""
         return 1
