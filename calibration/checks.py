@@ -74,7 +74,8 @@ def usable(frames: list[Survey], sensor: str, findings: Findings) -> dict[int, l
             findings.leave_out(frame.name, reason)
             continue
         first = seen.setdefault(each.row_squares.tobytes(), frame.name)
-        if first != frame.name and len(each.histogram) > 1:
+        is_blank = len(each.histogram) == 1 or each.clips_at == each.median_dn
+        if first != frame.name and not is_blank:
             findings.leave_out(frame.name, f"it is a copy of {first}")
             continue
         folder_iso = sidecar_of(Path(frame.name)).folder_iso

@@ -153,7 +153,8 @@ def _measure(first: Frame, second: Frame, sensor: SensorState, top_dn: int) -> F
     difference = a - np.float32(flicker) * b
     difference -= difference.mean(axis=(1, 2), keepdims=True)
     variance = (difference**2).sum(axis=(1, 2), dtype=float) / (BLOCK**2 - 1)
-    if _has_structure(difference, float(variance.mean())):
+    has_structure = _has_structure(difference, float(variance.mean()))
+    if has_structure and not filtering.is_clamped(first.mosaic, period):  # which looks the same
         return None
     signal = (a.mean(axis=(1, 2), dtype=float) + flicker**2 * b.mean(axis=(1, 2))) / (
         1 + flicker**2

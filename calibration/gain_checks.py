@@ -17,6 +17,7 @@ _LEAST_HOT_PIXELS, _MOST_HOT_PIXELS = 8, 2000  # for a median that is steady, an
 _SAME_PATTERN, _SAME_NOISE = 0.1, 0.05  # well under what a third of a stop changes them by
 _LEAST_ISO_RATIO = 1.2  # nearer ISOs can't be told apart by their darks
 _ODD_PATTERN = 1.5  # a few degrees between two ISOs' darks change hot pixels by less than this
+_STUCK_SHARE = 0.03  # of white: a higher pixel may be clipped, or lie beside a stuck one
 _ODD_SCENES = 0.1  # scene pairs give a gain no better than this
 
 
@@ -104,6 +105,8 @@ def _pattern_ratio(
     hot = np.flatnonzero(own.fixed.view(np.int16) > least)[:_MOST_HOT_PIXELS]
     for noise in (own.noise, other.noise):
         hot = hot if noise is None else hot[noise.flat[hot] != 0]
+    hot = hot[other.fixed.flat[hot] < _STUCK_SHARE * second.saturation_dn]
+    hot = hot[own.fixed.flat[hot] < _STUCK_SHARE * first.saturation_dn]
     if len(hot) < _LEAST_HOT_PIXELS:
         return None
     return float(np.median(other.fixed.flat[hot].astype(float) / own.fixed.flat[hot]))

@@ -1,6 +1,7 @@
 """One pass over a frame, leaving what the checks and the fit need, and none of its pixels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sied_synth.frames.window import subsample
 
 _CELL = 16  # pixels a side, about: finer shading is left to the single pixels' pattern
 _SAMPLE_PIXELS = 250_000  # gives a frame's noise to 0.15%
+_PILE_RATIO = 3  # over the two values below and all above: noise never ends so abruptly
 _PILE_SHARE = 0.002  # of the pixels on one value: more than stuck ones account for
 
 
@@ -45,12 +47,19 @@ class Survey:
             np.searchsorted(np.cumsum(self.histogram), self.histogram.sum() / 2)
         )
 
-    @property
+    @cached_property
     def clips_at(self) -> int | None:
-        """The frame's highest value, where it is bright and many pixels are piled up on it."""
-        peak, top = self.lowest + len(self.histogram) - 1, self.histogram[-1]
-        piled = top > _PILE_SHARE * self.histogram.sum() and top > 3 * self.histogram[-3:-1].sum()
-        return peak if piled and peak > self.frame.white_dn / 2 else None
+        """Where bright pixels pile up. If the colours differ in that, the lowest such value."""
+        keys, counts = self.value_counts
+        positions, values = np.divmod(keys, 65536)
+        piles = []
+        for position in np.unique(positions):
+            own, own_counts = values[positions == position], counts[positions == position]
+            common = np.flatnonzero(own_counts > _PILE_SHARE * own_counts.sum())
+            if len(common) and own[top := common[-1]] > self.frame.white_dn / 2:
+                beside = own_counts[max(top - 2, 0) :].sum() - own_counts[top]
+                piles += [int(own[top])] if own_counts[top] > _PILE_RATIO * beside else []
+        return min(piles, default=None)
 
 
 def cell_size(period: int) -> int:

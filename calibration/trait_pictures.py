@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sied_synth.calibration.traits import states_of
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import colour_index
 from sied_synth.report.page import Picture, new_plot, plotted
@@ -18,20 +19,21 @@ _COLOURS = {0: ("red", "#c22f2f"), 1: ("green", "#2b8a57"), 2: ("blue", "#1f5fa8
 
 def trait_pictures(profile: Profile) -> Iterator[Picture]:
     """What differs by ISO is shown for the highest ISO that has it."""
-    states, first = profile.sensor.calibrated[::-1], profile.sensor.calibrated[0]
+    states = states_of(profile)[::-1]
+    first = states[0]
     if first.gain_map is not None:
         yield _map(first.gain_map, first.period, "Gain over its mean")
     if noisy := next((entry for entry in profile.isos[::-1] if entry.effects.has_noise_map), None):
         noise = profile.arrays[noisy.iso].noise
         assert noise is not None
-        caption = f"ISO {noisy.iso}: read variance over its mean. Junk has none."
+        caption = f"ISO {noisy.iso}: read variance over its mean."
         yield _map(noise, first.period, caption)
         if "rows" in noisy.effects.noise_varies_by:
             yield _rows(noise, noisy.iso)
     if first.dark_current:
         yield _map(first.dark_current.rates_e_per_s, 1, "Dark current, in electrons a second")
-    if with_readout := next((state for state in states if state.readout), None):
-        yield _emitted_values(with_readout)
+    if uneven := [s for s in states if s.readout and s.readout.summary.has_uneven_values]:
+        yield _emitted_values(uneven[0])
     if first.filter_taps:
         yield _filter(first)
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sied_synth.frames.cfa import colour_index, tile_means
-from sied_synth.sensor.calibrated import drift_sigma_dn
+from sied_synth.sensor.calibrated import SharedEffects, calibrated_state, drift_sigma_dn
 from sied_synth.sensor.documents import IsoProfile
 from sied_synth.sensor.effects import NoiseVariation
 from sied_synth.sensor.profile import Profile
+from sied_synth.sensor.state import SensorState
 
 _NOISE_SENTENCES: dict[NoiseVariation, str] = {
     "colour": "Read noise differs by colour",
@@ -19,6 +20,7 @@ _NOISE_SENTENCES: dict[NoiseVariation, str] = {
     "warm pixels": "Warm pixels have shot noise of their own",
     "noisy pixels": "Single pixels are noisier than the rest",
 }
+_NOTABLE_DRIFT = 0.05  # of the read noise: every sensor drifts by less
 _NOTABLE_GAIN = 0.02  # half of the 4% that a sample's variance may be off by
 
 
@@ -37,6 +39,14 @@ def describe_traits(profile: Profile) -> list[str]:
     return [*_levels(profile), *_gain(profile), *by_iso, *_border(profile), *_dark_current(profile)]
 
 
+def states_of(profile: Profile) -> list[SensorState]:
+    """At each calibrated ISO. Unlike `profile.sensor`, it doesn't need the gain to be known."""
+    shared = SharedEffects(profile.document.effects, profile.dark_current_e_per_s)
+    return [
+        calibrated_state(profile.camera, e, profile.arrays[e.iso], shared) for e in profile.isos
+    ]
+
+
 def _of_iso(entry: IsoProfile, profile: Profile) -> Iterator[str]:
     effects, readout = entry.effects, entry.effects.readout
     if readout and readout.has_uneven_values:
@@ -53,7 +63,7 @@ def _of_iso(entry: IsoProfile, profile: Profile) -> Iterator[str]:
     yield from (_NOISE_SENTENCES[kind] for kind in effects.noise_varies_by)
     if effects.dead_pixels > _border_pixels(profile):
         yield "Some pixels are stuck"
-    if drift_sigma_dn(profile.camera, entry):
+    if drift_sigma_dn(profile.camera, entry) > _NOTABLE_DRIFT * entry.read_sigma_dn:
         yield "Black drifts a little from frame to frame"
     yield from (f"There is {each.name}, which can't be modelled" for each in effects.unmodelled)
 
@@ -70,7 +80,7 @@ def _levels(profile: Profile) -> Iterator[str]:
 
 
 def _gain(profile: Profile) -> Iterator[str]:
-    state, colours = profile.sensor.calibrated[0], colour_index(profile.camera.pattern)
+    state, colours = states_of(profile)[0], colour_index(profile.camera.pattern)
     if state.filter_taps:
         mixed = sum(weight for x, y, weight in state.filter_taps if x or y)
         yield f"The camera filters its pixels: {mixed:.0%} of each comes from its neighbours."
@@ -88,7 +98,7 @@ def _gain(profile: Profile) -> Iterator[str]:
 
 
 def _border_pixels(profile: Profile) -> int:
-    area, camera = profile.sensor.calibrated[0].usable_area, profile.camera
+    area, camera = states_of(profile)[0].usable_area, profile.camera
     return camera.width * camera.height - area.width * area.height
 
 

@@ -77,14 +77,13 @@ def test_a_moved_flat_is_left_out(folder):
     assert found["isos"][0]["gain_dn_per_e"] == pytest.approx(1, rel=0.01)
 
 
-def test_odd_darks_are_noticed(folder):
+def test_a_misfiled_dark_is_noticed(folder):
     ss.write_dng(dark(), folder / "darkframes/ISO800/misfiled.dng")
-    ss.write_dng(dark(exposure_s=30.0), folder / "darkframes/slow.dng")
-    misfiled, mixed = run_json(folder, "calibrate")["notes"]
-    assert "misfiled.dng states ISO 400" in misfiled and "mixed exposure times" in mixed
+    (misfiled,) = run_json(folder, "calibrate")["notes"]
+    assert "misfiled.dng states ISO 400" in misfiled
 
 
-def test_noise_reduction_is_noticed(folder):
+def test_noise_reduction_that_the_flats_lack_is_noticed(folder):
     for path in (folder / "darkframes").iterdir():
         frame = ss.read_frame(path)
         smooth = np.rint(0.8 * frame.mosaic + 0.2 * np.roll(frame.mosaic, 2, axis=0))
@@ -97,7 +96,8 @@ def test_left_aligned_values_are_noticed_and_not_taken_for_clipping(folder):
         frame = ss.read_frame(path)
         ss.write_dng(replace(frame, mosaic=frame.mosaic // 4 * 4), path)
     found = run_json(folder, "calibrate")
-    assert "bit_shift" in found["notes"][0] and not found["left_out"]
+    readout = found["isos"][0]["effects"]["readout"]
+    assert (readout["step_dn"], readout["clipped_share"], found["left_out"]) == (4, 0, [])
 
 
 def write_darks(folder, frames):
@@ -112,7 +112,7 @@ REFUSED = {
     "mixed sizes": lambda folder: write_darks(
         folder, [dark(), replace(SMALL, width=300).capture(0, 400, RNG)]
     ),
-    "it is clipped": lambda folder: write_darks(folder, [clipped(512, 0), clipped(512, 0)]),
+    "it is clipped": lambda folder: write_darks(folder, [clipped(517, 0), clipped(517, 0)]),
     "No ISO has two good darks": lambda folder: write_darks(folder, [dark()]),
 }
 

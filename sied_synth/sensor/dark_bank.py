@@ -68,12 +68,13 @@ class DarkBank:
         # again, and each use has its own sideways shift, so no two parts of a frame look alike.
         run = max(min(self._correlated_rows, rows) // period, 1) * period
         runs_a_dark, needed = max(rows // run, 1), -(-height // run)
-        dealt = np.resize(rng.permutation((end - first) * runs_a_dark), needed)
+        runs = (end - first) * runs_a_dark
+        decks = np.tile(np.arange(runs), (-(-needed // runs), 1))
+        dealt = rng.permuted(decks, axis=1).ravel()[:needed]
         starts = (first + dealt // runs_a_dark) * rows + dealt % runs_a_dark * run
         shifts = rng.integers(max(columns // period, 1), size=needed) * period
-        return (starts[:, None] + np.arange(run) % rows).ravel()[:height], shifts.repeat(run)[
-            :height
-        ]
+        places = (starts[:, None] + np.arange(run) % rows).ravel()
+        return places[:height], shifts.repeat(run)[:height]
 
     @cached_property
     def _correlated_rows(self) -> int:

@@ -77,6 +77,17 @@ class SensorImage:
         )
         return out
 
+    def signal_at(self, rows: Array, columns: Array) -> Array:
+        """As `signal`, for a few pixels alone."""
+        sensor, window = self.sensor, self.window
+        black = window.in_phase(sensor.analog_black_dn)
+        signal = self.values[rows, columns] - black[rows % sensor.period, columns % sensor.period]
+        for values, weight in sensor.pattern:
+            signal -= weight * window.cut(values)[rows, columns].astype(float)
+        if sensor.live_map is not None:
+            signal *= window.cut(sensor.live_map)[rows, columns] != 0
+        return np.asarray(signal)
+
     def unclipped_signal(self, scale: float = 1.0) -> Array:
         """As `signal`, with the mean that it would have if the camera didn't clip its shadows."""
         if not self.sensor.clips:

@@ -40,7 +40,8 @@ def forward_model(
 ) -> Values:
     """(H, W) mean electrons -> (H, W) DN, black included.
 
-    For a real capture's electrons, `Thinning.apply` takes the place of the Poisson draw.
+    A capture's electrons are its signal over each pixel's own gain. For a real capture,
+    `Thinning.apply` takes the place of the Poisson draw.
     """
     sensor = terms.sensor
 
