@@ -50,7 +50,8 @@ def compress(path: Path) -> None:
     """Rewrite one of our DNGs in tiles of lossless JPEG, as Adobe's converter does."""
     frame = ss.read_frame(path)
     with tifffile.TiffFile(path) as tiff:
-        kept = [t.astuple() for t in tiff.pages.first.tags if t.code > 33000 and t.code != 34665]
+        own = (tag for tag in tiff.pages.first.tags if tag.code > 33000 and tag.code != 34665)
+        kept = [(tag.code, tag.dtype, tag.count, tag.value) for tag in own]
     exif = [
         (33434, "2I", 1, (1, 1)),
         (33437, "2I", 1, (2, 1)),
