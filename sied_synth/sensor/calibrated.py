@@ -95,7 +95,7 @@ def calibrated_state(
             dark_current.seconds(entry.exposure_s or 0, own.temperature_c) if dark_current else 0.0
         ),
         added_seconds=0.0,
-        black_error_dn=entry.offset_sigma_dn / math.sqrt(entry.darks),
+        black_error_dn=entry.offset_sigma_dn / math.sqrt(entry.darks or 1),
         gain_error_share=(most_gain - least_gain) / (most_gain + least_gain) / 2,
         read_variance_error_dn2=(most_read**2 - least_read**2) / 4,
         unmodelled=tuple(own.unmodelled),

@@ -3,7 +3,14 @@
 from functools import cached_property
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, parse_cfa
@@ -26,6 +33,8 @@ class Camera(Model):
     color_matrix: Matrix | None = None
     has_iso_speed: bool = True
     """False for a sensor described by `gain_db`."""
+    built_in: str | None = None
+    """The name of a built-in camera. It has published figures, and no real darks or arrays."""
 
     @cached_property
     def pattern(self) -> Cfa:
@@ -83,8 +92,8 @@ class IsoProfile(Model):
     hot_pixels: int
     saturation_dn: PositiveInt
     exposure_s: NonNegativeFloat | None
-    darks: int = Field(ge=2)
-    bank_frames: PositiveInt
+    darks: NonNegativeInt
+    bank_frames: NonNegativeInt
     analog: Analog
     realism: dict[str, Realism] = {}
     effects: IsoEffects = IsoEffects()
@@ -128,6 +137,8 @@ class ProfileDocument(Model):
         if (isos := [entry.iso for entry in self.isos]) != sorted(set(isos)):
             raise ValueError("isos must be in rising order")
         for entry in self.isos:
+            if not self.camera.built_in and (entry.darks < 2 or not entry.bank_frames):
+                raise ValueError("darks must be at least 2, and bank_frames at least 1")
             if len(entry.colour_bias_dn) < 2 or set(map(len, entry.colour_bias_dn)) != {positions}:
                 raise ValueError(f"colour_bias_dn needs {positions} values for each dark")
             if entry.saturation_dn > (entry.effects.white_dn or self.camera.white_dn):

@@ -2,15 +2,17 @@
 
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sied_synth.arguments import as_path
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.sensor.built_in import BUILT_IN, built_in_document
 from sied_synth.sensor.calibrated import IsoArrays, SharedEffects, calibrated_state
 from sied_synth.sensor.documents import Camera, IsoProfile, ProfileDocument
 from sied_synth.sensor.model import SensorModel, describe_ranges, supported_ranges
@@ -35,7 +37,7 @@ class Profile:
     document
         All of `profile.json`.
     path : Path or None
-        Its folder.
+        Its folder. A built-in camera has none.
 
     Examples
     --------
@@ -81,7 +83,11 @@ class Profile:
                 document.model_dump(include={*measured, "effects"}, exclude_defaults=True)
             )
         # Datasets hold this hash, so it must be of the keys that the format had.
-        later = {"isos": {"__all__": {"effects"}}, "closed_gaps": {"__all__": {"cause"}}}
+        later: dict[str, Any] = {
+            "camera": {"built_in"},
+            "isos": {"__all__": {"effects"}},
+            "closed_gaps": {"__all__": {"cause"}},
+        }
         return digest_of(document.model_dump(include=measured, exclude=later))
 
     def named_arrays(self, with_darks: bool = True) -> dict[str, Array]:
@@ -101,7 +107,15 @@ class Profile:
         """The sensor at any ISO. Raises InputError while the gain is unknown."""
         self.need_gain()
         shared = SharedEffects(self.document.effects, self.dark_current_e_per_s)
-        states = [calibrated_state(self.camera, e, self.arrays[e.iso], shared) for e in self.isos]
+        if self.camera.built_in:
+            none = IsoArrays(fixed=np.zeros((0, 0), np.float16))
+            states = [
+                replace(calibrated_state(self.camera, e, none), pattern=()) for e in self.isos
+            ]
+        else:
+            states = [
+                calibrated_state(self.camera, e, self.arrays[e.iso], shared) for e in self.isos
+            ]
         return SensorModel(states, self.document.closed_gaps, self.document.effects.dark_current)
 
     def need_gain(self, scenes: Path | None = None) -> None:
@@ -131,7 +145,8 @@ def load_profile(path: PathArgument = "profile") -> Profile:
     Parameters
     ----------
     path : path
-        The folder that `calibrate` wrote, or its `profile.json`.
+        The folder that `calibrate` wrote, or its `profile.json`. Where no folder has the name, it
+        may be a built-in camera's, such as "sony-a7s2". `sied-synth cameras` lists them.
 
     Returns
     -------
@@ -146,13 +161,17 @@ def load_profile(path: PathArgument = "profile") -> Profile:
     --------
     >>> ss.load_profile("profile").camera.name
     'Simulated camera'
+    >>> ss.load_profile("sony-a7s2").iso_ranges
+    [(50, 1600), (2000, 25600)]
     """
     path = as_path("profile", path)
+    if str(path) in BUILT_IN and not path.is_dir():
+        return built_in_profile(str(path))
     folder = path.parent if path.name == DOCUMENT else path
     if not (folder / DOCUMENT).is_file():
         raise InputError(
             f"There is no profile at {folder / DOCUMENT}. Run `sied-synth calibrate` first, "
-            "or give --profile."
+            f"or give --profile: a folder, or a built-in camera ({', '.join(BUILT_IN)})."
         )
     document = documents.load(ProfileDocument, folder / DOCUMENT)
 
@@ -160,6 +179,11 @@ def load_profile(path: PathArgument = "profile") -> Profile:
         return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
 
     return assemble_profile(document, opened, folder, with_darks=True)
+
+
+@cache
+def built_in_profile(name: str) -> Profile:
+    return Profile(built_in_document(name), {})
 
 
 def array_name(iso: int, field: str) -> str:
@@ -188,6 +212,8 @@ def assemble_profile(
         return array
 
     camera, arrays = document.camera, {}
+    if camera.built_in:
+        return Profile(document, {})
     height, width, period = camera.height, camera.width, len(camera.pattern)
     for entry in document.isos:
         effects, count = entry.effects, entry.bank_frames

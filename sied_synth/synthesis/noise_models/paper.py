@@ -10,9 +10,11 @@ from sied_synth.synthesis.terms import NoiseTerms
 
 
 def paper(sensor: SensorState) -> NoiseTerms:
+    has_darks = not sensor.camera.built_in  # without them, their published shape stands in
     return NoiseTerms(
         sensor,
-        bank_sigma_dn=sensor.pixel_sigma_dn,
+        bank_sigma_dn=sensor.pixel_sigma_dn * has_darks,
+        tukey_sigma_dn=sensor.pixel_sigma_dn * (not has_darks),
         gaussian_sigma_dn=math.sqrt(sensor.read_variance_dn2),
         allows_for_source=False,
     )
