@@ -69,6 +69,7 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
 @common.profile_option
 @common.folder_option("scenes", "A folder of scenes, or a SID list file.")
 @click.option("--foreign-scenes", type=common.PATH, help="Another camera's, taken as noiseless.")
+@click.option("--photos", type=common.PATH, help="A folder of sRGB photographs to use as scenes.")
 @common.standards_option
 @click.option("--out", type=common.PATH, default="dataset")
 @click.option(
@@ -83,6 +84,13 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
     multiple=True,
     help="A band in mean electrons a pixel, in place of lux.",
 )
+@click.option(
+    "--amplification",
+    type=common.Parsed("R|LO-HI", lambda text: _band(text.lstrip("xX"))),
+    multiple=True,
+    help="In place of lux: each reference over R, as in SID's 100, 250 and 300. Repeatable.",
+)
+@click.option("--frames", type=click.IntRange(1, 1000), default=1, help="A burst for each sample.")
 @click.option(
     "--shutter",
     type=_POSITIVE,
@@ -116,7 +124,11 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
     help="calibrated uses your darks. poisson-gaussian, eld and paper are published models.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--crop", type=_SIZE, default="3840x2160", help="Each side at most the frame's.")
+@click.option(
+    "--crop",
+    type=_SIZE,
+    help="Each side at most the frame's.  [default: 3840x2160, and all of a photograph]",
+)
 @click.option("--crops-per-scene", type=click.IntRange(1, 1000), default=1)
 @click.option(
     "--test-fraction",
@@ -147,9 +159,11 @@ def generate(as_json: bool, shard: tuple[int, int] | None, **options: Any) -> No
     """Darken scenes into a paired dataset. Run it again to resume, or to add scenes and bands."""
     if options["lux"] and options["electrons"]:
         raise click.UsageError("Give --lux or --electrons, not both.")
+    if options["amplification"] and (options["lux"] or options["electrons"]):
+        raise click.UsageError("Give --amplification in place of --lux or --electrons.")
     if shard and options["scheduler"]:
         raise click.UsageError("Give --shard or --scheduler, not both.")
-    if not options["foreign_scenes"]:
+    if not (options["foreign_scenes"] or options["photos"]):
         options["scenes"] = options["scenes"] or Path("scenes")
     outcome = ss.generate(shard=shard or (0, 1), **options)
     lines = list(outcome.notes)

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from sied_synth.cli.calibrate import calibrate
+from sied_synth.cli.cameras import cameras
 from sied_synth.cli.demo import demo, simulate
 from sied_synth.cli.estimate_lux import estimate_lux
 from sied_synth.cli.generate import generate
@@ -42,6 +43,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         calibrate,
+        cameras,
         demo,
         estimate_lux,
         evaluate,

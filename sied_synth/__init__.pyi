@@ -7,6 +7,7 @@ from .frames.isp import render as render
 from .frames.read import read_frame as read_frame
 from .restoration.checkpoint import load_checkpoint as load_checkpoint
 from .restoration.data.fresh import FreshNoise as FreshNoise
+from .restoration.data.stored import Pairs as Pairs
 from .restoration.evaluate import evaluate as evaluate
 from .restoration.files import restore as restore
 from .restoration.files import restore_files as restore_files

@@ -92,6 +92,7 @@ def test_each_results_repr_is_one_short_line(frame):
         ss.load_checkpoint(),
         ss.evaluate(lpips=False),
         ss.FreshNoise(),
+        ss.Pairs(),
         ss.SensorNoise(profile),
         ss.SimulatedCamera(),
     ]
@@ -158,6 +159,7 @@ def good_calls(frame):
     return {
         "Frame": {"mosaic": frame.mosaic, "cfa": "RGGB", "white_dn": 16383},
         "FreshNoise": {},
+        "Pairs": {},
         "SensorNoise": {"profile": "profile"},
         "SimulatedCamera": {},
         "calibrate": {"flats": "flats"},

@@ -13,6 +13,7 @@ from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.lux_calibration import Basis, LuxCalibration
+from sied_synth.synthesis.sample import MAX_BURST
 
 DOCUMENT, MANIFEST, RECORDS = "dataset.json", "manifest.jsonl", "records"
 # Records hold these words, and the summary knows the two cases by them.
@@ -20,6 +21,7 @@ OUT_OF_REACH = "it is too dim or noisy to reach this band"
 LONG_ONLY = "so the long exposure is its only source"
 
 PAPER_TEST_FRACTION = 180 / 1680
+PAPER_CROP = (3840, 2160)
 
 Flip = tuple[bool, bool]
 """Whether a crop is stored mirrored in x, and in y."""
@@ -32,7 +34,7 @@ class Settings(Model):
 
     model_config = ConfigDict(extra="forbid")
 
-    unit: Literal["lux", "electrons"] = "lux"
+    unit: Literal["lux", "electrons", "amplification"] = "lux"
     shutter: PositiveFloat | None = None
     f_number: PositiveFloat | None = None
     iso: tuple[PositiveInt, PositiveInt] | None = None
@@ -41,13 +43,19 @@ class Settings(Model):
     source: SourceChoice = "auto"
     noise: str = "calibrated"
     seed: NonNegativeInt = 0
-    crop: tuple[PositiveInt, PositiveInt] = (3840, 2160)
+    crop: tuple[PositiveInt, PositiveInt] = PAPER_CROP
     crops_per_scene: int = Field(default=1, ge=1, le=1000)
     test_fraction: float = Field(default=PAPER_TEST_FRACTION, ge=0, le=1)
     layout: str = "native"
     # Runs hold a hash of this model's repr, so keys that came later are left out of it.
     temperature: float | None = Field(default=None, ge=-273.15, le=200, repr=False)
     black_drift: float = Field(default=0.0, ge=0, le=1e6, repr=False)
+    frames: int = Field(default=1, ge=1, le=MAX_BURST, repr=False)
+
+    @property
+    def source_choice(self) -> SourceChoice:
+        """A burst would share a short exposure's noise, and an amplification is the long one's."""
+        return "long" if self.frames > 1 or self.unit == "amplification" else self.source
 
     @property
     def identity(self) -> object:
@@ -59,7 +67,7 @@ class Settings(Model):
 
 class Input(Model):
     path: str
-    """Relative to the dataset."""
+    """Relative to the dataset, or the name of a built-in camera."""
     hash: str
 
 
@@ -67,6 +75,8 @@ class SceneEntry(Model):
     number: NonNegativeInt
     split: Split
     foreign: bool = False
+    whole_pixels: NonNegativeInt | None = None
+    """How many pixels it has, if it is a photograph that is kept whole."""
 
 
 class DatasetDocument(Model):
@@ -91,7 +101,16 @@ class DatasetDocument(Model):
     @property
     def electrons_per_unit(self) -> float:
         """What a band's numbers are multiplied by."""
-        return 1.0 if self.settings.unit == "electrons" else self.electrons_per_lux or 1.0
+        return 1.0 if self.settings.unit != "lux" else self.electrons_per_lux or 1.0
+
+
+class BurstFrame(Model):
+    """A frame of a burst after the first, which is the sample's `low`."""
+
+    low: str
+    offset_dn: list[float]
+    seed: int
+    sha256: str
 
 
 class ManifestEntry(Model):
@@ -115,7 +134,7 @@ class ManifestEntry(Model):
     gain_dn_per_e: PositiveFloat
     black_dn: list[float]
     offset_dn: list[float]
-    source: Literal["short", "long", "foreign"]
+    source: Literal["short", "long", "foreign", "photo"]
     source_error_dn: float
     reference_iso: PositiveInt
     reference_black_dn: list[float]
@@ -136,6 +155,21 @@ class ManifestEntry(Model):
     reference_white_dn: PositiveInt | None = None
     reference_exposure_s: float | None = None
     reference_temperature_c: float | None = None
+    amplification: PositiveFloat | None = None
+    burst: list[BurstFrame] = []
+    photo_origin: tuple[NonNegativeInt, NonNegativeInt] | None = None
+
+    @property
+    def has_noiseless_source(self) -> bool:
+        return self.source in ("foreign", "photo")
+
+    def frames(self) -> list["ManifestEntry"]:
+        """Each frame of its burst, as a sample of its own."""
+        later = (
+            {**dict(frame), "sha256": self.sha256 | {"low": frame.sha256}, "burst": []}
+            for frame in self.burst
+        )
+        return [self, *(self.model_copy(update=changes) for changes in later)]
 
 
 class Record(Model):

@@ -29,7 +29,7 @@ def _own_files(out: Path, document: DatasetDocument) -> list[Path]:
     paths = [inside(out, name) for name in names]
     for place in all_places(document):
         paths.append(record_path(out, place.id))
-        paths += (out / name for name in place.paths)
+        paths += (out / name for name in place.files)
     for parent in {path.parent for path in paths} - {out}:
         inside(out, str(parent.relative_to(out)))
     return paths
@@ -71,7 +71,7 @@ def remove_partial_files(out: Path) -> None:
 def is_done(out: Path, place: Place, record: Record | None) -> bool:
     if not record or not record.sample:
         return bool(record)
-    paths = (out / name for name in place.paths)
+    paths = (out / name for name in place.files)
     return all(path.is_file() and path.stat().st_size for path in paths)
 
 
@@ -89,10 +89,13 @@ def bytes_needed(document: DatasetDocument, places: list[Place]) -> int:
     """An upper estimate: 2 bytes a pixel for each mosaic, and as much for a reference picture."""
     camera, (width, height) = document.camera, document.settings.crop
     pixels = min(width, camera.width) * min(height, camera.height)
-    crops = len({place.paths.reference for place in places})
+    scenes = (document.scenes[place.scene_key] for place in places)
+    sizes = [pixels if scene.whole_pixels is None else scene.whole_pixels for scene in scenes]
+    crops = {place.paths.reference: size for place, size in zip(places, sizes, strict=True)}
     picture = layout_of(document).picture_bytes_a_pixel
     text = _RECORD_BYTES * len(places) + _REPORT_BYTES * bool(places)
-    return int(pixels * (2 * len(places) + (2 + picture) * crops) + text)
+    lows = 2 * document.settings.frames * sum(sizes)
+    return int(lows + (2 + picture) * sum(crops.values()) + text)
 
 
 def bytes_free(out: Path) -> int:

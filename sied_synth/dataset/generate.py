@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from numbers import Real
+from pathlib import Path
 
 from pydantic import ValidationError
 
 from sied_synth.arguments import one_of, optional_path, output_folder, whole_number
-from sied_synth.dataset.documents import PAPER_TEST_FRACTION, Settings, SourceChoice
+from sied_synth.dataset.documents import PAPER_CROP, PAPER_TEST_FRACTION, Settings, SourceChoice
 from sied_synth.dataset.layouts import LAYOUTS
 from sied_synth.dataset.plan import Request, collect_scenes
 from sied_synth.dataset.runner import run_request
@@ -14,7 +15,7 @@ from sied_synth.dataset.summary import Outcome
 from sied_synth.errors import InputError, explain
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage.files import PathArgument
-from sied_synth.synthesis.bands import PAPER_BANDS, as_bands
+from sied_synth.synthesis.bands import PAPER_BANDS, Band, as_bands
 from sied_synth.synthesis.noise_models import NOISE_MODELS
 
 BandArgument = str | float | tuple[float, float]
@@ -27,8 +28,11 @@ def generate(
     *,
     standards: PathArgument | None = None,
     foreign_scenes: PathArgument | None = None,
+    photos: PathArgument | None = None,
     lux: BandArgument | Sequence[BandArgument] | None = None,
     electrons: BandArgument | Sequence[BandArgument] | None = None,
+    amplification: BandArgument | Sequence[BandArgument] | None = None,
+    frames: int = 1,
     shutter: float | None = None,
     f_number: float | None = None,
     iso: int | tuple[int, int] | None = None,
@@ -39,7 +43,7 @@ def generate(
     source: SourceChoice = "auto",
     noise: str = "calibrated",
     seed: int = 0,
-    crop: int | tuple[int, int] = (3840, 2160),
+    crop: int | tuple[int, int] | None = None,
     crops_per_scene: int = 1,
     test_fraction: float = PAPER_TEST_FRACTION,
     layout: str = "native",
@@ -54,18 +58,28 @@ def generate(
     Parameters
     ----------
     scenes : path or None
-        A folder of the camera's well exposed frames, or a SID list file.
+        A folder of the camera's well exposed frames, or a SID list file. With `photos` or
+        `foreign_scenes`, the default folder need not exist.
     profile : Profile or path
+        Or the name of a built-in camera, such as "sony-a7s2".
     out : path
         The dataset's folder.
     standards : path, optional
         Captures of a chart, in folders named for their lux. Without them, lux is modelled.
     foreign_scenes : path, optional
         Another camera's scenes. They are converted, and taken as noiseless.
+    photos : path, optional
+        sRGB photographs. They are made upright, turned into the camera's RAW, and taken as
+        noiseless. Each is its own reference, pixel for pixel.
     lux : str, (low, high), or a list of those, optional
         The bands, such as ``"0.001-0.01"``. The default is the paper's three.
     electrons : as `lux`, optional
         Bands in mean electrons a pixel, in place of lux.
+    amplification : float, str, or a list of those, optional
+        In place of lux, each sample is its reference over this ratio, as in SID. ``[100, 300]`` is
+        two ratios, and ``"100-300"`` or the tuple ``(100, 300)`` is the range between them.
+    frames : int
+        Make each sample a burst of this many frames, which differ only in their temporal noise.
     shutter, f_number : float, optional
         The dark frames' exposure, in seconds and as an f-number. The default is the dimmest
         standard's, or else 1 s at f/2.
@@ -83,8 +97,8 @@ def generate(
         Which exposure to darken. "auto" takes the short one where it is clean enough.
     noise : {"calibrated", "poisson-gaussian", "eld", "paper"}
     seed : int
-    crop : int or (width, height)
-        Each side is cut down to the frame's.
+    crop : int or (width, height), optional
+        Each side is cut down to the frame's. The default is 3840x2160, and all of a photograph.
     crops_per_scene : int
     test_fraction : float
         The share of the scenes that is kept for testing.
@@ -119,48 +133,74 @@ def generate(
     <Outcome: 6 samples, 6 to do in this run>
     """
     lux_bands, electron_bands = as_bands("lux", lux), as_bands("electrons", electrons)
+    ratios = _as_ratios(amplification)
     if lux_bands and electron_bands:
         raise InputError("Give the light as lux or as electrons, not both.")
+    if ratios and (lux_bands or electron_bands or equivalent_iso):
+        raise InputError(
+            "amplification sets the level. Leave out lux, electrons and equivalent_iso."
+        )
     _check_running(jobs, shard, scheduler, overwrite)
     try:
         settings = Settings(
-            unit="electrons" if electron_bands else "lux",
+            unit="amplification" if ratios else "electrons" if electron_bands else "lux",
             shutter=shutter,
             f_number=f_number,
             iso=_as_pair(iso),
             equivalent_iso=equivalent_iso,
             temperature=temperature,
             black_drift=black_drift,
-            eta=eta,
+            frames=frames,
+            eta=False if ratios else eta,  # it would change the ratio
             source=source,
             noise=one_of("noise", noise, NOISE_MODELS),
             seed=seed,
-            crop=_as_pair(crop),
+            crop=PAPER_CROP if crop is None else _as_pair(crop),
             crops_per_scene=crops_per_scene,
             test_fraction=test_fraction,
             layout=one_of("layout", layout, LAYOUTS),
         )
     except ValidationError as error:
         raise InputError(f"{explain(error)}.") from error
+    if settings.source == "short" and settings.source_choice != "short":
+        raise InputError("Bursts and amplification darken the long exposure. Leave out --source.")
     opened = as_profile(profile)
-    if not opened.path:
+    if not (opened.path or opened.camera.built_in):
         raise InputError("This profile has no folder. Give the one that calibrate wrote.")
     own, foreign = optional_path("scenes", scenes), optional_path("foreign_scenes", foreign_scenes)
     if own and foreign and own.resolve() == foreign.resolve():
         own = None
+    pictures = optional_path("photos", photos)
+    if own == Path("scenes") and (foreign or pictures) and not own.exists():
+        own = None
+    whole_photos = crop is None and layout == "native"  # the other layout has one size
+    if pictures and whole_photos and settings.crops_per_scene > 1:
+        raise InputError("Photographs are kept whole, so --crops-per-scene needs a --crop.")
     opened.need_gain(own if own and own.exists() else None)
-    if not (own or foreign):
-        raise InputError("There are no scenes. Give --scenes or --foreign-scenes.")
+    if not (own or foreign or pictures):
+        raise InputError("There are no scenes. Give --scenes, --foreign-scenes or --photos.")
     request = Request(
         settings,
-        lux_bands or electron_bands or PAPER_BANDS,
+        ratios or lux_bands or electron_bands or PAPER_BANDS,
         opened,
-        opened.path,
         optional_path("standards", standards),
-        *collect_scenes(own, foreign),
+        *collect_scenes(own, foreign, pictures),
         output_folder("out", out),
+        whole_photos,
     )
     return run_request(request, jobs, overwrite, dry_run, shard, scheduler)
+
+
+def _as_ratios(given: object) -> list[Band]:
+    """Ratios are mostly single numbers, so only a tuple of two numbers is read as a range."""
+    is_range = isinstance(given, tuple) and len(given) == 2
+    items = given if isinstance(given, list | tuple) and not is_range else [given]
+    if any(item is None for item in items) and given is not None:
+        raise InputError(f"amplification is {given!r:.80}. Expected ratios, such as [100, 300].")
+    ratios = [band for item in items for band in as_bands("amplification", item)]
+    if any(band.low < 1 for band in ratios):
+        raise InputError("An amplification is the reference over the sample, so it is at least 1.")
+    return ratios
 
 
 def _as_pair(given: object) -> object:

@@ -23,6 +23,18 @@ class Place:
     band: Band
     id: str
     paths: SamplePaths
+    frames: int = 1
+
+    @property
+    def burst(self) -> list[str]:
+        """The paths of the frames after the first, numbered so that they sort in order."""
+        stem, _, suffix = self.paths.low.rpartition(".")
+        digits = len(str(self.frames - 1))
+        return [f"{stem}_f{index:0{digits}}.{suffix}" for index in range(1, self.frames)]
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.paths, *self.burst]
 
 
 def all_places(document: DatasetDocument) -> Iterator[Place]:
@@ -39,7 +51,8 @@ def crop_places(document: DatasetDocument, key: str, index: int) -> Iterator[Pla
     name, layout = f"{_safe_name(key)}_{index}", layout_of(document)
     number = document.scenes[key].number * document.settings.crops_per_scene + index + 1
     for band in document.bands:
-        yield Place(key, index, band, f"{name}_{band.name}", layout.paths(name, number, band))
+        paths = layout.paths(name, number, band)
+        yield Place(key, index, band, f"{name}_{band.name}", paths, document.settings.frames)
 
 
 def _safe_name(key: str) -> str:

@@ -14,11 +14,12 @@ from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.places import scene_places
 from sied_synth.dataset.shots import FOREIGN_HINT, DecodedFrames, Skip, load_shot
 from sied_synth.dataset.targets import band_target, dark_current_basis
-from sied_synth.dataset.worker import crop_of
+from sied_synth.dataset.worker import crop_of, fingerprint_of
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
 from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
 from sied_synth.frames.isp import grey_world
+from sied_synth.frames.photos import find_photos, photo_pixels
 from sied_synth.frames.scenes import Scene, Split, find_scenes
 from sied_synth.frames.window import subsample
 from sied_synth.sensor.image import SensorImage
@@ -45,21 +46,22 @@ class Request:
     settings: Settings
     bands: Sequence[Band]
     profile: Profile
-    profile_path: Path
     standards: Path | None
     scenes: dict[str, Scene]
     """By key. Another camera's start with FOREIGN."""
     foreign: frozenset[str]
     out: Path
+    whole_photos: bool = False
     decoded: DecodedFrames = field(default_factory=DecodedFrames)
 
 
 def collect_scenes(
-    own: Path | None, foreign: Path | None
+    own: Path | None, foreign: Path | None, photos: Path | None = None
 ) -> tuple[dict[str, Scene], frozenset[str]]:
     scenes: dict[str, Scene] = {}
-    for folder, prefix in ((own, ""), (foreign, FOREIGN)):
-        found, notes = find_scenes(folder) if folder else ([], [])
+    kinds = (own, find_scenes, ""), (photos, find_photos, ""), (foreign, find_scenes, FOREIGN)
+    for folder, find, prefix in kinds:
+        found, notes = find(folder) if folder else ([], [])
         for note in notes:
             log.warning(note)
         added = {prefix + s.key: replace(s, short=None) if prefix else s for s in found}
@@ -74,8 +76,9 @@ def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocum
     profile, out = request.profile, request.out
     if min(request.settings.crop) < MIN_SIDE:
         raise InputError(f"--crop needs at least {MIN_SIDE} pixels a side.")
+    place = relative_to(profile.path, out) if profile.path else profile.camera.built_in
     inputs: dict[str, Input | None] = {
-        "profile": Input(path=relative_to(request.profile_path, out), hash=profile.digest),
+        "profile": Input(path=place, hash=profile.digest),
         "standards": None,
     }
     if folder := request.standards:
@@ -139,6 +142,7 @@ def _white_balance(request: Request) -> Triple | None:
     """
     profile, frames, errors = request.profile, [], []
     own = [key for key in _shuffled(request) if key not in request.foreign]
+    own = [key for key in own if not request.scenes[key].is_photo]
     for key in own[:_BALANCE_SCENES]:
         try:
             frame = request.decoded.read(request.scenes[key].long)
@@ -152,7 +156,7 @@ def _white_balance(request: Request) -> Triple | None:
             continue
         if frame.white_balance or frame.cfa == MONO:
             return frame.white_balance
-    if errors and not frames and not request.foreign:
+    if errors and not frames and len(own) == len(request.scenes):
         raise errors[0]
     if not frames:
         return profile.camera.white_balance
@@ -188,7 +192,8 @@ def _split(request: Request, document: DatasetDocument) -> dict[str, SceneEntry]
     new = [key for key in _shuffled(request) if key not in known]
     splits: dict[str, Split] = {key: entry.split for key, entry in known.items()}
     splits |= {key: own for key in new if (own := request.scenes[key].split)}
-    free = [key for key in new if key not in splits]
+    originals = _originals(request, [*known, *new]) if new else {}
+    free = [key for key in new if key not in splits and key not in originals]
     if 0 < fraction < 1:
         # Each split gets a scene that is known to give samples, and only such are read here.
         usable = _usable(request, document, list(free))
@@ -198,12 +203,28 @@ def _split(request: Request, document: DatasetDocument) -> dict[str, SceneEntry]
                 free.remove(key)
     wanted = round(fraction * (len(splits) + len(free))) - list(splits.values()).count("test")
     splits |= {key: "test" if index < wanted else "train" for index, key in enumerate(free)}
+    splits |= {key: splits[originals[key]] for key in new if key in originals}
     first = max((entry.number + 1 for entry in known.values()), default=0)
     added = {
-        key: SceneEntry(number=number, split=splits[key], foreign=key in request.foreign)
+        key: _entry(request, key, number, splits[key])
         for number, key in enumerate(sorted(new), first)
     }
     return dict(sorted((known | added).items()))
+
+
+def _entry(request: Request, key: str, number: int, split: Split) -> SceneEntry:
+    scene = request.scenes[key]
+    pixels = photo_pixels(scene.long) if scene.is_photo and request.whole_photos else None
+    foreign = key in request.foreign
+    return SceneEntry(number=number, split=split, foreign=foreign, whole_pixels=pixels)
+
+
+def _originals(request: Request, keys: list[str]) -> dict[str, str]:
+    """For each photograph that is a copy of an earlier one, that one. They share a split."""
+    first_with: dict[str, str] = {}
+    photos = (key for key in keys if key in request.scenes and request.scenes[key].is_photo)
+    first = {key: first_with.setdefault(fingerprint_of(request.scenes[key]), key) for key in photos}
+    return {key: original for key, original in first.items() if key != original}
 
 
 def _usable(request: Request, document: DatasetDocument, keys: list[str]) -> Iterator[str]:
@@ -226,16 +247,12 @@ def _usable(request: Request, document: DatasetDocument, keys: list[str]) -> Ite
 
 def _reached(request: Request, document: DatasetDocument, key: str) -> int:
     """How many bands a scene's first crop can give a sample in."""
-    alone = document.model_copy(update={"scenes": {key: SceneEntry(number=0, split="train")}})
-    sensor, choice, foreign = (
-        request.profile.sensor,
-        document.settings.source,
-        key in request.foreign,
-    )
+    alone = document.model_copy(update={"scenes": {key: _entry(request, key, 0, "train")}})
+    sensor, foreign = request.profile.sensor, key in request.foreign
     scene, read = request.scenes[key], request.decoded.read
     try:
-        shot = load_shot(scene, sensor, document.white_balance, foreign, choice, read)
-        sources = crop_of(alone, next(scene_places(alone, key)), shot)[0].sources(choice)
+        shot = load_shot(scene, sensor, document, key, foreign, read)
+        sources = crop_of(alone, next(scene_places(alone, key)), shot)[0].sources(alone.settings)
     except (InputError, Skip):
         return 0
     rng = np.random.default_rng(0)

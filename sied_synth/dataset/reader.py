@@ -16,14 +16,18 @@ from sied_synth.dataset.documents import (
 )
 from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.layouts.base import Layout, mirrored
+from sied_synth.dataset.photos import photo_sensor
 from sied_synth.dataset.targets import band_target
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import shift_cfa, shift_tile
-from sied_synth.frames.frame import Frame
+from sied_synth.frames.frame import Frame, check_size
 from sied_synth.frames.pictures import read_picture
+from sied_synth.frames.window import Window
 from sied_synth.sensor import profile as profiles
+from sied_synth.sensor.built_in import BUILT_IN
+from sied_synth.sensor.enlarged import covering
 from sied_synth.sensor.model import SensorModel
-from sied_synth.sensor.profile import Profile, load_profile
+from sied_synth.sensor.profile import Profile, built_in_profile, load_profile
 from sied_synth.sensor.state import SensorState
 from sied_synth.storage.files import inside
 from sied_synth.synthesis.band_target import BandTarget
@@ -70,7 +74,8 @@ class Dataset:
 
     def measured_sensor(self, entry: ManifestEntry) -> SensorState:
         """The real sensor that a sample stands for, whichever noise model made it."""
-        return self.target(entry.band).state_at(entry.iso)
+        state = self.target(entry.band).state_at(entry.iso)
+        return covering(state, self._window(entry)) if entry.source == "photo" else state
 
     def low(self, entry: ManifestEntry) -> Capture:
         """A dark frame. Its sensor has just the effects that the noise model applied."""
@@ -85,7 +90,9 @@ class Dataset:
     def reference_raw(self, entry: ManifestEntry) -> Capture:
         name, iso, sensor = entry.reference_raw, entry.reference_iso, None
         tags = self._tags(entry, name, iso, entry.reference_black_dn, entry.reference_white_dn)
-        if self.profile:
+        if self.profile and entry.source == "photo":
+            sensor = photo_sensor(self.sensor, self._window(entry))
+        elif self.profile:
             black = self._tile(entry.reference_black_dn)
             sensor = self.sensor.state_with_levels(
                 iso, black, tags.white_dn, entry.reference_exposure_s, entry.reference_temperature_c
@@ -120,6 +127,11 @@ class Dataset:
         counts = np.array([own, *standards], float)
         return np.asarray(counts * counts.sum(axis=1).min() / counts.sum(axis=1, keepdims=True))
 
+    def _window(self, entry: ManifestEntry) -> Window:
+        x, y, width, height = entry.crop
+        check_size(x + width, y + height, f"{self.folder}'s sample {entry.id}")
+        return Window(x, y, width, height, len(self.document.camera.pattern))
+
     def _tile(self, values: list[float]) -> Array:
         period = len(self.document.camera.pattern)
         if len(values) != period**2:
@@ -132,6 +144,9 @@ class Dataset:
         self, entry: ManifestEntry, name: str, iso: int, black_dn: list[float], white_dn: int | None
     ) -> Frame:
         camera, (x, y, width, height) = self.document.camera, entry.crop
+        size = camera.width, camera.height
+        if entry.source == "photo":
+            size = max(size[0], x + width), max(size[1], y + height)
         return Frame(
             blank((height, width)),
             shift_cfa(camera.pattern, x, y),
@@ -140,7 +155,7 @@ class Dataset:
             iso=iso,
             white_balance=entry.white_balance,
             origin=(x, y),
-            cropped_from=(camera.width, camera.height),
+            cropped_from=size,
             name=str(self.folder / name),
         )
 
@@ -176,6 +191,9 @@ def open_dataset(
     usual = folder / document.profile.path
     if not profile and spare_profile and spare_profile.digest == document.profile.hash:
         profile = spare_profile
+    if not profile and document.camera.built_in in BUILT_IN:
+        found = built_in_profile(document.camera.built_in)
+        profile = found if found.digest == document.profile.hash else None
     if not profile and (usual / profiles.DOCUMENT).is_file():
         found = load_profile(usual.resolve())
         profile = found if found.digest == document.profile.hash else None

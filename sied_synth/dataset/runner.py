@@ -100,7 +100,7 @@ def _jobs(
         if places and scene:
             alone = document.model_copy(update={"scenes": {key: entry}})
             standards = request.standards and request.standards.absolute()
-            profile = request.profile_path.absolute()
+            profile = request.profile.path and request.profile.path.absolute()
             todo.append(
                 Job(alone, out, profile, standards, scene.absolute(), places, request.decoded)
             )

@@ -8,19 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.dataset.documents import LONG_ONLY, SourceChoice
+from sied_synth.dataset.documents import LONG_ONLY, DatasetDocument, Settings
 from sied_synth.dataset.foreign import as_this_camera
+from sied_synth.dataset.photos import place_photo
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
-from sied_synth.frames.frame import Frame, Triple
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import IspSettings, render_mosaic, upright
 from sied_synth.frames.pairs import check_pair
+from sied_synth.frames.photos import read_photo
 from sied_synth.frames.pictures import read_picture
 from sied_synth.frames.read import read_frame
 from sied_synth.frames.scenes import Scene
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.model import SensorModel, with_measured_black
 from sied_synth.sensor.state import SensorState
+from sied_synth.storage.files import digest_of
 from sied_synth.synthesis.source import Source
 
 FOREIGN_HINT = "Give another camera's scenes as --foreign-scenes."
@@ -46,6 +49,8 @@ class Shot:
     short: Source | None = None
     srgb: Array | None = None
     notes: list[str] = field(default_factory=list)
+    photo_origin: tuple[int, int] | None = None
+    """Where its first pixel lies in the photograph, if it is one."""
 
     @property
     def sensor(self) -> SensorState:
@@ -59,6 +64,7 @@ class Shot:
             self.short and self.short.crop(x, y, width, height),
             None if self.srgb is None else self.srgb[y : y + height, x : x + width],
             self.notes,
+            self.photo_origin and (self.photo_origin[0] + x, self.photo_origin[1] + y),
         )
 
     def picture(self) -> Array:
@@ -74,19 +80,23 @@ class Shot:
 
     def saturated_share(self, source: Source) -> float:
         """How much of a source's mean lies where the reference is saturated."""
+        if self.photo_origin:
+            return 0.0
         image = source.captured or source.image
         signal = image.values[self._saturated] - image.sensor.mean_black_dn
         return float(signal.sum() / image.values.size / image.expo_dn)
 
-    def sources(self, choice: SourceChoice) -> dict[str, Source]:
+    def sources(self, settings: Settings) -> dict[str, Source]:
         """Those that may be used, the preferred first. Raises Skip where there is none."""
-        long, short = self.long, self.short
+        long, short, choice = self.long, self.short, settings.source_choice
         if not _stands_out(long, _USABLE_ERRORS):
             raise Skip("its reference is black")
         if (share := self.saturated_share(long)) > _MOST_SATURATED:
             raise Skip(f"its mean is mostly saturated pixels ({min(share, 1):.0%} of it)")
-        if long.noiseless or choice == "long":
-            return {"foreign" if long.noiseless else "long": long}
+        if long.noiseless:
+            return {"photo" if self.photo_origin else "foreign": long}
+        if choice == "long":
+            return {"long": replace(long, for_burst=settings.frames > 1)}
         errors = _USABLE_ERRORS if choice == "short" else _PREFERRED_ERRORS
         if short and _stands_out(short, errors) and self.saturated_share(short) <= _MOST_SATURATED:
             return {"short": short} | ({"long": long} if choice == "auto" else {})
@@ -96,6 +106,8 @@ class Shot:
 
 
 def _stands_out(source: Source, errors: float) -> bool:
+    if source.noiseless:
+        return source.image.expo_dn > 0
     return source.image.expo_dn > errors * source.image.expo_error_dn
 
 
@@ -126,14 +138,26 @@ class DecodedFrames:
         self._frames = {path: frame for path, frame in self._frames.items() if path in paths}
 
 
+def seed_of(document: DatasetDocument, *parts: object) -> int:
+    """53 bits, which any JSON reader keeps."""
+    return int(digest_of(document.settings.seed, *parts)[:13], 16)
+
+
 def load_shot(
     scene: Scene,
     sensor: SensorModel,
-    white_balance: Triple | None,
+    document: DatasetDocument,
+    key: str,
     foreign: bool,
-    choice: SourceChoice,
     read: Callable[[Path], Frame],
 ) -> Shot:
+    white_balance, choice = document.white_balance, document.settings.source_choice
+    if scene.is_photo:
+        seed = seed_of(document, key, "place")
+        frame, state, picture = place_photo(read_photo(scene.long), sensor, white_balance, seed)
+        frame = replace(frame, name=str(scene.long))
+        light = Source(SensorImage.of(frame, state), scene.key, noiseless=True)
+        return Shot(frame, light, srgb=picture, photo_origin=(0, 0))
     camera, long = sensor.camera, read(scene.long)
     srgb = read_srgb(scene, long)
     if foreign:

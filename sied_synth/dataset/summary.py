@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sied_synth.dataset.documents import LONG_ONLY, OUT_OF_REACH, DatasetDocument, Record
 from sied_synth.dataset.places import Place
 from sied_synth.dataset.targets import band_target, dark_current_basis
+from sied_synth.sensor.built_in import describe_built_in
 from sied_synth.sensor.model import SensorModel, describe_ranges
 
 
@@ -46,6 +47,10 @@ def describe_plan(document: DatasetDocument, model: SensorModel) -> list[str]:
         f"{len(document.scenes)} scenes, {tests} of them for testing. "
         f"Target exposure: {document.exposure_s:g} s at f/{document.f_number:g}."
     ]
+    if name := document.camera.built_in:
+        lines.append(describe_built_in(name))
+    if document.settings.frames > 1:
+        lines.append(f"Each sample is a burst of {document.settings.frames} frames.")
     if line and line.points:
         worst = max(
             line.points,
@@ -68,10 +73,10 @@ def describe_plan(document: DatasetDocument, model: SensorModel) -> list[str]:
         sensors = [target.state_at(iso) for iso in (ranges[0][0], ranges[-1][1])]
         corners = [(end * target.electrons_per_unit_at(s), s) for end in band for s in sensors]
         electrons, dn = [e for e, _ in corners], [e * s.gain_dn_per_e for e, s in corners]
-        lines.append(
-            f"{band.name} {unit}: {_span(electrons)} electrons, {_span(dn)} DN, "
-            f"at ISO {describe_ranges(ranges)}."
-        )
+        level = f"{_span(electrons)} electrons, {_span(dn)} DN"
+        if unit == "amplification":
+            level = f"each reference's level over {_span(list(band))}"
+        lines.append(f"{band.name} {unit}: {level}, at ISO {describe_ranges(ranges)}.")
         read_e += [sensor.read_variance_dn2**0.5 / sensor.gain_dn_per_e for sensor in sensors]
     lines.append(f"For comparison, read noise is {_span(read_e)} electrons.")
     if advice := dark_current_basis(document, model)[1]:

@@ -3,7 +3,7 @@
 from sied_synth.dataset.documents import DarkCurrentBasis, DatasetDocument
 from sied_synth.sensor.dark_current import SAME_TEMPERATURE_C, SAME_TIME_RATIO
 from sied_synth.sensor.model import SensorModel
-from sied_synth.synthesis.band_target import BandTarget
+from sied_synth.synthesis.band_target import AmplificationTarget, BandTarget
 from sied_synth.synthesis.bands import Band
 
 # The paper's ranges of ISO. Its darkest band goes a stop higher.
@@ -19,7 +19,7 @@ def band_target(document: DatasetDocument, sensor: SensorModel, band: Band) -> B
     ranges = [(max(a, low), min(b, high)) for a, b in sensor.iso_ranges if a <= high and b >= low]
     if settings.iso and not ranges:
         raise sensor.refusal(low if low == high else f"{low}-{high}")
-    return BandTarget(
+    return (AmplificationTarget if settings.unit == "amplification" else BandTarget)(
         band=band,
         sensor=sensor,
         iso_ranges=ranges or sensor.iso_ranges,
@@ -41,6 +41,8 @@ def dark_current_basis(
         document.exposure_s,
         document.settings.temperature,
     )
+    if sensor.camera.built_in:  # the plan says that it has no darks at all
+        return "unmeasured", None
     base = sensor.calibrated[len(sensor.calibrated) // 2]
     times = sorted(
         {state.exposure_s for state in sensor.calibrated if state.exposure_s is not None}

@@ -9,6 +9,7 @@ import numpy as np
 
 from sied_synth.dataset.documents import (
     OUT_OF_REACH,
+    BurstFrame,
     DatasetDocument,
     Flip,
     ManifestEntry,
@@ -19,19 +20,20 @@ from sied_synth.dataset.documents import (
 from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.layouts.base import mirrored
 from sied_synth.dataset.places import Place, crop_places
-from sied_synth.dataset.shots import DecodedFrames, Shot, Skip, load_shot
+from sied_synth.dataset.shots import DecodedFrames, Shot, Skip, load_shot, seed_of
 from sied_synth.dataset.targets import band_target
 from sied_synth.errors import InputError
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import Scene
 from sied_synth.sensor.model import SensorModel
-from sied_synth.sensor.profile import load_profile
+from sied_synth.sensor.profile import built_in_profile, load_profile
 from sied_synth.storage.files import digest_of, inside, sha256, write_bytes, write_text
 from sied_synth.synthesis.alignment import DrawnRecipe, draw_recipe
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.chart import StandardChart
 from sied_synth.synthesis.darken import as_frame
-from sied_synth.synthesis.sample import synthesise
+from sied_synth.synthesis.moments import noise_profile
+from sied_synth.synthesis.sample import Recipe, applied_terms, burst_of, synthesise
 from sied_synth.synthesis.source import Source
 from sied_synth.synthesis.standards import load_standards
 
@@ -45,7 +47,8 @@ class Job:
     document: DatasetDocument
     """With this job's scene alone."""
     out: Path
-    profile: Path
+    profile: Path | None
+    """None for a built-in camera."""
     standards: Path | None
     scene: Scene
     places: list[Place]
@@ -57,35 +60,27 @@ class Job:
 
 def fingerprint_of(scene: Scene) -> str:
     try:
+        if scene.is_photo:
+            return sha256(scene.long)
         return digest_of([frame_fingerprint(path) for path in scene.files])
     except (OSError, InputError):
         return "unreadable"  # reading it will say why
-
-
-def seed_of(document: DatasetDocument, *parts: object) -> int:
-    """53 bits, which any JSON reader keeps."""
-    return int(digest_of(document.settings.seed, *parts)[:13], 16)
 
 
 def run_job(job: Job) -> str | None:
     """Write a scene's samples and records. Returns why it couldn't be read, if so."""
     document, settings = job.document, job.document.settings
     # Opened for each scene, so that the pages of the arrays that it maps are let go again.
-    profile, job = load_profile(job.profile), replace(job, fingerprint=fingerprint_of(job.scene))
+    profile = load_profile(job.profile) if job.profile else built_in_profile(document.profile.path)
+    job = replace(job, fingerprint=fingerprint_of(job.scene))
     if profile.digest != document.profile.hash:
-        raise InputError(f"{job.profile} has changed during the run.")
+        raise InputError(f"{job.profile or document.profile.path} has changed during the run.")
     standards = load_standards(job.standards, profile) if job.standards else []
     chart = StandardChart(profile.sensor, standards, document.white_balance, settings.noise)
-    foreign = document.scenes[job.places[0].scene_key].foreign
+    key = job.places[0].scene_key
     try:
-        shot = load_shot(
-            job.scene,
-            profile.sensor,
-            document.white_balance,
-            foreign,
-            settings.source,
-            job.decoded.take,
-        )
+        foreign = document.scenes[key].foreign
+        shot = load_shot(job.scene, profile.sensor, document, key, foreign, job.decoded.take)
         for _, places in groupby(job.places, lambda place: place.crop_index):
             _run_crop(job, list(places), shot, profile.sensor, chart)
     except Skip as reason:
@@ -97,6 +92,8 @@ def run_job(job: Job) -> str | None:
 
 
 def crop_of(document: DatasetDocument, place: Place, shot: Shot) -> tuple[Shot, Flip]:
+    if document.scenes[place.scene_key].whole_pixels is not None:
+        return shot, (False, False)
     rng = np.random.default_rng(seed_of(document, place.scene_key, place.crop_index))
     usable = shot.crop(*shot.long.image.usable_box())
     box, flip = layout_of(document).choose_crop(usable.reference, rng)
@@ -109,7 +106,7 @@ def _run_crop(
     document, settings = job.document, job.document.settings
     shot, flip = crop_of(document, places[0], whole)
     try:
-        sources = shot.sources(settings.source)
+        sources = shot.sources(settings)
     except Skip as reason:
         for place in places:
             _record(job, place, skipped=str(reason))
@@ -147,7 +144,11 @@ def _kept_references(job: Job, place: Place) -> dict[str, str]:
 
 def _write_references(job: Job, place: Place, shot: Shot, flip: Flip) -> dict[str, str]:
     layout, seed = layout_of(job.document), seed_of(job.document, place.scene_key, place.crop_index)
-    mosaic = layout.encode_mosaic(shot.reference, flip, seed)
+    reference = shot.reference
+    if shot.sensor.supported and not shot.long.noiseless:
+        terms = applied_terms("calibrated", shot.sensor)
+        reference = replace(reference, noise_profile=noise_profile(terms, reference.window))
+    mosaic = layout.encode_mosaic(reference, flip, seed)
     picture = layout.encode_picture(mirrored(shot.picture(), flip))
     return {
         "reference_raw": write_bytes(inside(job.out, place.paths.reference_raw), *mosaic),
@@ -167,23 +168,32 @@ def _write_sample(
     document, layout, light = job.document, layout_of(job.document), drawn.light
     black_shift = layout.black_shift_dn(light.sensor.black_dn, light.sensor.white_dn)
     recipe, factor = replace(drawn.recipe, black_shift_dn=black_shift), drawn.search.factor
-    sample = synthesise(recipe, source)
-
     seconds, celsius = light.exposure_s, light.sensor.temperature_c
-    low = replace(
-        as_frame(sample, shot.reference),
-        exposure_s=seconds,
-        f_number=document.f_number,
-        temperature_c=celsius,
+    tags = replace(
+        shot.reference, exposure_s=seconds, f_number=document.f_number, temperature_c=celsius
     )
-    parts = layout.encode_mosaic(low, flip, recipe.seed)
-    low_hash = write_bytes(inside(job.out, place.paths.low), *parts)
 
+    def write_frame(path: str, recipe: Recipe) -> BurstFrame:
+        sample = synthesise(recipe, source)
+        parts = layout.encode_mosaic(as_frame(sample, tags), flip, recipe.seed)
+        return BurstFrame(
+            low=path,
+            offset_dn=(black_shift + sample.offset_dn).ravel().tolist(),
+            seed=recipe.seed,
+            sha256=write_bytes(inside(job.out, path), *parts),
+        )
+
+    first, *later = map(
+        write_frame, [place.paths.low, *place.burst], burst_of(recipe, place.frames)
+    )
+
+    by_ratio = document.settings.unit == "amplification"
     lux = lux_target = basis = None
     if document.line and document.electrons_per_lux:
-        lux_per_unit = document.electrons_per_unit / document.electrons_per_lux
+        per_unit = light.electrons_per_unit if by_ratio else document.electrons_per_unit
+        lux_per_unit = per_unit / document.electrons_per_lux
         lux, lux_target = light.level * factor * lux_per_unit, light.level * lux_per_unit
-        band = Band(*(end * lux_per_unit for end in place.band))
+        band = Band(lux, lux) if by_ratio else Band(*(end * lux_per_unit for end in place.band))
         basis = document.line.basis(lux, band, seconds, document.f_number)
     return ManifestEntry(
         id=place.id,
@@ -191,7 +201,7 @@ def _write_sample(
         band=place.band.name,
         split=document.scenes[place.scene_key].split,
         **place.paths._asdict(),
-        crop=(*low.origin, *low.size),
+        crop=(*tags.origin, *tags.size),
         lux=lux,
         lux_target=lux_target,
         lux_basis=basis,
@@ -201,7 +211,7 @@ def _write_sample(
         exposure_s=seconds,
         gain_dn_per_e=light.sensor.gain_dn_per_e,
         black_dn=light.sensor.black_dn.ravel().tolist(),
-        offset_dn=(black_shift + sample.offset_dn).ravel().tolist(),
+        offset_dn=first.offset_dn,
         source=drawn.source_name,
         source_error_dn=0 if source.noiseless else recipe.scale * source.image.expo_error_dn,
         reference_iso=shot.sensor.iso,
@@ -222,7 +232,10 @@ def _write_sample(
         reference_white_dn=shot.reference.white_dn,
         reference_exposure_s=shot.reference.exposure_s,
         reference_temperature_c=shot.reference.temperature_c,
-        sha256=reference_hashes | {"low": low_hash},
+        sha256=reference_hashes | {"low": first.sha256},
+        amplification=light.level if by_ratio else None,
+        burst=later,
+        photo_origin=shot.photo_origin,
     )
 
 

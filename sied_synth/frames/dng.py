@@ -30,6 +30,7 @@ from sied_synth.storage.files import PathArgument, atomic
 
 # TIFF's types of value
 _BYTE, _ASCII, _SHORT, _LONG, _RATIONAL, _UNDEFINED, _SIGNED_RATIONAL = 1, 2, 3, 4, 5, 7, 10
+_DOUBLE = 12
 _ENTRY = struct.Struct("<HHII")  # of an IFD: the tag, type, count, and value or its offset
 _EXIF_PLACEHOLDER = Tag.ExifIFD - 1  # tifffile drops the real tag; this one sorts to the same place
 _RECOMMENDED_EXPOSURE_INDEX = 2  # of SensitivityType: it names the tag that holds a long ISO
@@ -91,6 +92,9 @@ def encode_dng(frame: Frame) -> tuple[bytes, memoryview]:
     """
     pixels = np.ascontiguousarray(frame.mosaic, "<u2")
     tags = _camera_tags(frame) + _level_tags(frame) + _colour_tags(frame) + _gain_map_tags(frame)
+    if frame.noise_profile:
+        values = [value for pair in frame.noise_profile for value in pair]
+        tags.append((Tag.NoiseProfile, _DOUBLE, len(values), values))
     is_crop = frame.size != frame.sensor_size
     file = io.BytesIO()
     tifffile.imwrite(

@@ -23,6 +23,7 @@ MIN_SIDE = 32  # LibRaw opens no smaller DNG, and other programs must open ours
 
 Triple = tuple[float, float, float]
 Matrix = tuple[Triple, Triple, Triple]
+NoiseProfile = tuple[tuple[float, float], ...]
 
 
 def check_size(width: int, height: int, where: object) -> None:
@@ -78,6 +79,9 @@ class Frame:
     gain_maps : sequence of GainMap
         The corrections for lens shading that a DNG gives. `render` applies them. They are placed
         on the sensor, so a crop has the same ones.
+    noise_profile : one (scale, offset), or one each for red, green and blue, optional
+        A pixel's variance is scale x signal + offset, with black at 0 and white at 1. `darken` sets
+        it, and a DNG holds it as its NoiseProfile tag.
 
     Raises
     ------
@@ -108,6 +112,7 @@ class Frame:
     provenance: Mapping[str, str]
     temperature_c: float | None
     gain_maps: tuple[GainMap, ...]
+    noise_profile: NoiseProfile | None
 
     def __init__(
         self,
@@ -129,6 +134,7 @@ class Frame:
         provenance: Mapping[str, str] | None = None,
         temperature_c: float | None = None,
         gain_maps: Sequence[GainMap] = (),
+        noise_profile: Sequence[Sequence[float]] | None = None,
     ) -> None:
         def stated(key: str, value: float | None, least: float) -> float | None:
             return None if value is None else finite_number(f"{name}: {key}", value, least)
@@ -159,6 +165,7 @@ class Frame:
             provenance=provenance or {},
             temperature_c=stated("temperature_c", temperature_c, -273.15),
             gain_maps=_as_gain_maps(gain_maps, name),
+            noise_profile=None if noise_profile is None else _as_noise(noise_profile, name),
         )
 
     def __repr__(self) -> str:
@@ -349,6 +356,13 @@ def _as_matrix(values: Sequence[Sequence[float]], name: str) -> Matrix:
         raise InputError(f"{name}'s color_matrix must be 3x3, finite, and have an inverse.")
     first, second, third = map(tuple, matrix.tolist())
     return first, second, third
+
+
+def _as_noise(values: Sequence[Sequence[float]], name: str) -> NoiseProfile:
+    pairs = np.atleast_2d(_as_numbers(values, f"{name}'s noise_profile").astype(float))
+    if pairs.shape not in ((1, 2), (3, 2)) or not all(0 <= v < np.inf for v in pairs.flat):
+        raise InputError(f"{name}'s noise_profile must be 1 or 3 pairs of numbers of at least 0.")
+    return tuple((scale, offset) for scale, offset in pairs.tolist())
 
 
 def _as_gain_maps(values: Sequence[GainMap], name: str) -> tuple[GainMap, ...]:

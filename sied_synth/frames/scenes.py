@@ -30,6 +30,8 @@ class Scene:
     srgb: Path | None = None
     split: Split | None = None
     """SID's own split, where there is one."""
+    is_photo: bool = False
+    """Whether `long` is an sRGB photograph, and no frame."""
 
     @property
     def files(self) -> list[Path]:

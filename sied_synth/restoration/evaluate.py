@@ -152,7 +152,8 @@ def evaluate(
     shown: dict[str, list[Picture]] = {}
     for pair in track(pairs.pairs, "Scoring"):
         low, reference = pair.low(), pair.reference()
-        if model and low.tags.sensor != model.run.sensor and not shown:
+        camera = pairs.dataset.document.camera.sensor if pairs.dataset else low.tags.sensor
+        if model and camera != model.run.sensor and not shown:
             log.warning(
                 "%s is from another camera than the model's (%s).", dataset, model.run.sensor
             )

@@ -157,7 +157,8 @@ class _StoredSamples:
             if (folder / DOCUMENT).is_file() and (folder / MANIFEST).is_file():
                 if folder not in self._folders:
                     dataset = self._open(folder)
-                    self._folders[folder] = {folder / e.low: (dataset, e) for e in dataset.entries}
+                    frames = (frame for entry in dataset.entries for frame in entry.frames())
+                    self._folders[folder] = {folder / e.low: (dataset, e) for e in frames}
                 return self._folders[folder].get(path)
         return None
 

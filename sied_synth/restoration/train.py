@@ -9,7 +9,6 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from sied_synth.arguments import as_path, finite_number, optional_path, output_folder, whole_number
-from sied_synth.dataset.documents import PAPER_TEST_FRACTION
 from sied_synth.errors import InputError
 from sied_synth.restoration import checkpoint
 from sied_synth.restoration.checkpoint import MODEL, SENSOR, STATE, Run, RunRecipe
@@ -146,12 +145,7 @@ def _weights_hash(folder: Path) -> str:
 
 
 def _training_pairs(pairs: PairSet) -> PairSet:
-    """Real pairs with no split of their own get one here, so that some are left to score."""
-    unsplit = sorted({pair.reference_id for pair in pairs.pairs if not pair.split})
-    held = round(len(unsplit) * PAPER_TEST_FRACTION) or int(len(unsplit) > 1)
-    chosen = pairs.only(
-        lambda pair: pair.split != "test" and pair.reference_id not in unsplit[:held]
-    )
+    chosen = pairs.with_splits().only(lambda pair: pair.split == "train")
     if not chosen.pairs:
         raise InputError(f"{pairs.folder} has no training samples.")
     return chosen
@@ -181,7 +175,8 @@ def _new_run(pairs: PairSet, recipe: RunRecipe, parent: Run | None) -> Run:
         # The format decides how the input is made, and the parent's weights expect their own.
         format_version=parent.format_version if parent else FORMAT_VERSION,
         recipe=recipe,
-        sensor=frame.sensor,
+        # A photograph may be larger than the sensor.
+        sensor=pairs.dataset.document.camera.sensor if pairs.dataset else frame.sensor,
         period=frame.period,
         has_profile=bool(pairs.profile),
         white_balance=frame.white_balance,

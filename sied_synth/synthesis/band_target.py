@@ -1,7 +1,7 @@
 """What a band asks for, and drawing one sample's level and ISO from it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +23,7 @@ class Light:
     """A level of light, and the sensor that is to record it."""
 
     level: float
-    """In the band's unit: lux or electrons."""
+    """In the band's unit: lux, electrons or amplification."""
     electrons_per_unit: float
     sensor: SensorState
     exposure_s: float
@@ -71,16 +71,9 @@ class BandTarget:
         return self.sensor.gain_near(self.equivalent_iso) / state.gain_dn_per_e
 
     def draw_light(self, sources: Collection[Source], rng: np.random.Generator) -> Light | None:
-        """A log-uniform level from the part of the band that a source can reach, or None.
-
-        The ISO is uniform over the whole range, and then moves to the nearest supported one. That
-        gives a lone calibrated ISO its share.
-        """
-        band, ranges = self.band, self.iso_ranges
-        drawn = rng.integers(ranges[0][0], ranges[-1][1] + 1, _ISO_DRAWS).tolist()
-        for wanted in [*drawn, *sorted({end for ends in ranges for end in ends})]:
-            nearest_of_each = (min(max(wanted, low), high) for low, high in ranges)
-            state = self.state_at(min(nearest_of_each, key=lambda iso: abs(iso - wanted)))
+        """A log-uniform level from the part of the band that a source can reach, or None."""
+        band = self.band
+        for state in self._states_to_try(rng):
             most_dn = min(
                 max(source.max_scale(state) * source.image.expo_dn for source in sources),
                 _MOST_OF_RANGE * (state.saturation_dn - state.mean_black_dn),
@@ -96,4 +89,33 @@ class BandTarget:
                     self.exposure_s_at(state),
                     reach,
                 )
+        return None
+
+    def _states_to_try(self, rng: np.random.Generator) -> Iterator[SensorState]:
+        """The ISO is uniform over the whole range, and then moves to the nearest supported one.
+
+        That gives a lone calibrated ISO its share.
+        """
+        ranges = self.iso_ranges
+        drawn = rng.integers(ranges[0][0], ranges[-1][1] + 1, _ISO_DRAWS).tolist()
+        for wanted in [*drawn, *sorted({end for ends in ranges for end in ends})]:
+            nearest_of_each = (min(max(wanted, low), high) for low, high in ranges)
+            yield self.state_at(min(nearest_of_each, key=lambda iso: abs(iso - wanted)))
+
+
+@dataclass(frozen=True, eq=False)
+class AmplificationTarget(BandTarget):
+    """Its band holds ratios R, as in SID: with white at 1, a sample is its reference over R."""
+
+    def draw_light(self, sources: Collection[Source], rng: np.random.Generator) -> Light | None:
+        """`sources` is the reference alone."""
+        band, (reference,) = self.band, sources
+        for state in self._states_to_try(rng):
+            same_level = state.span_dn / reference.image.sensor.span_dn
+            most_scale = reference.max_scale(state)
+            if most_scale * band.high >= same_level:
+                least = max(band.low, same_level / most_scale)
+                ratio = min(least * (band.high / least) ** rng.random(), band.high)
+                electrons = reference.image.expo_dn * same_level / ratio / state.gain_dn_per_e
+                return Light(ratio, electrons / ratio, state, self.exposure_s, band.high)
         return None

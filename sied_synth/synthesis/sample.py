@@ -4,12 +4,13 @@ Every sample is made in two steps: `alignment.draw_recipe`, then `synthesise`. T
 `generate`, for each trial of the eta search, and for the crops of `FreshNoise` and `train`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.scenes import Split
+from sied_synth.sensor.enlarged import covering
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.backend.darkening import darken_values
@@ -17,6 +18,8 @@ from sied_synth.synthesis.noise_models import noise_model
 from sied_synth.synthesis.source import Source
 from sied_synth.synthesis.terms import NoiseTerms, draw_frame_terms
 from sied_synth.synthesis.thinning import plan_thinning
+
+MAX_BURST = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +47,31 @@ class Sample:
     """Its sensor has the effects that were really applied, so its `signal` removes just those."""
     offset_dn: Array
     """(p, p): the frame's own departure from black. `signal` leaves it in, as in a real frame."""
+    noise: NoiseTerms
 
 
 def synthesise(recipe: Recipe, source: Source, threads: int = 1) -> Sample:
     """Darken a source. The same recipe gives the same noise at the same place on the sensor."""
-    noise = applied_terms(recipe.noise, recipe.target, recipe.black_shift_dn)
-    image, rng = source.image, np.random.default_rng(recipe.seed)
+    image, rng, target = source.image, np.random.default_rng(recipe.seed), recipe.target
+    if source.noiseless:  # a photograph may be larger than the sensor
+        target = covering(target, image.sensor.usable_area)
+    noise = applied_terms(recipe.noise, target, recipe.black_shift_dn)
     thinning = None
     if noise.allows_for_source and not source.noiseless:
         thinning = plan_thinning(image.sensor, noise, recipe.scale)
     to_add = thinning.to_add if thinning else None
     terms = draw_frame_terms(noise, image.window, rng, recipe.split, to_add, recipe.black_drift_e)
     values = darken_values(image, recipe.scale, thinning, terms, rng, threads)
-    return Sample(source.scene, SensorImage(values, image.window, noise.sensor), terms.offset_dn)
+    dark = SensorImage(values, image.window, noise.sensor)
+    return Sample(source.scene, dark, terms.offset_dn, noise)
+
+
+def burst_of(recipe: Recipe, frames: int) -> list[Recipe]:
+    """The recipe, and then others that differ only in their temporal noise."""
+    if frames == 1:
+        return [recipe]
+    seeds = np.random.default_rng([recipe.seed, 3]).integers(2**53, size=frames - 1)
+    return [recipe, *(replace(recipe, seed=seed) for seed in seeds.tolist())]
 
 
 def applied_terms(

@@ -14,6 +14,7 @@ from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis import thinning
 
 _MOST_LIFT = 0.005  # of the mean: a quarter of the 2% that a level is promised to
+_MOST_SHARED = 0.05  # of a burst frame's variance: the tolerance that its variance is held to
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Source:
     """True for a picture that has no noise or fixed pattern of this sensor."""
     captured: SensorImage | None = None
     """The image before its lamps were made neutral, if it has any."""
+    for_burst: bool = False
+    """A burst's frames all get the source's own noise, which must stay a small part of theirs."""
 
     @property
     def neutral_share(self) -> float:
@@ -33,7 +36,8 @@ class Source:
 
     def crop(self, x: int, y: int, width: int, height: int) -> "Source":
         captured = self.captured and self.captured.crop(x, y, width, height)
-        return Source(self.image.crop(x, y, width, height), self.scene, self.noiseless, captured)
+        image = self.image.crop(x, y, width, height)
+        return Source(image, self.scene, self.noiseless, captured, self.for_burst)
 
     def subsample(self, tiles: int) -> "Source":
         return replace(self, image=self.image.subsample(tiles))
@@ -60,7 +64,13 @@ class Source:
         """The largest scale that gives a frame no noisier than a real capture."""
         if self.noiseless:
             return math.inf
-        return 0.0 if self.is_clipped else thinning.max_scale(self.image.sensor, target)
+        own = self.image.sensor
+        most = 0.0 if self.is_clipped else thinning.max_scale(own, target)
+        if not self.for_burst:
+            return most
+        by_shot = _MOST_SHARED * target.gain_dn_per_e / own.gain_dn_per_e
+        by_read = math.sqrt(_MOST_SHARED * target.read_variance_dn2 / own.read_variance_dn2)
+        return min(most, by_shot, by_read)
 
 
 def noiseless_source(light: Array, window: Window, sensor: SensorState) -> Source:

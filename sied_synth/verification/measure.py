@@ -26,7 +26,7 @@ _FLOOR_SIGMAS = 3  # above a floor that clips: it then lifts the mean by under 0
 _SURE_SLOPE = 0.02  # a slope that is known this well replaces the claim when noise is measured
 # How well a reference's own variance is known, at a supported ISO and at any other:
 _KNOWN_VARIANCE_ERROR, _GUESSED_VARIANCE_ERROR = 0.03, 0.5
-_REFERENCE_NOISE_SIGN = {"long": 1, "short": -1, "foreign": 0}
+_REFERENCE_NOISE_SIGN = {"long": 1, "short": -1, "foreign": 0, "photo": 0}
 """A long source's noise is in both frames, and cancels. Beside a short source, it is extra."""
 
 

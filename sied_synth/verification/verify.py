@@ -17,8 +17,10 @@ from sied_synth.dataset.report import Findings, write_report
 from sied_synth.errors import InputError
 from sied_synth.progress import track
 from sied_synth.report.page import Section
+from sied_synth.sensor.built_in import describe_built_in
 from sied_synth.sensor.dark_current import SAME_TIME_RATIO
 from sied_synth.sensor.profile import ProfileArgument, as_profile
+from sied_synth.sensor.state import SensorState
 from sied_synth.simulation.camera import NAME as SIMULATED
 from sied_synth.storage.files import PathArgument, inside, sha256
 from sied_synth.synthesis.bands import Band, parse_band
@@ -147,7 +149,19 @@ def _unmodelled(dataset: Dataset) -> list[Problem]:
 
 def _claimed_level(dataset: Dataset, entry: ManifestEntry) -> float:
     """In the band's unit, as the manifest states it."""
-    return entry.electrons if dataset.document.settings.unit == "electrons" else entry.lux or 0
+    levels = {"lux": entry.lux, "electrons": entry.electrons, "amplification": entry.amplification}
+    return levels[dataset.document.settings.unit] or 0
+
+
+def _claimed_dn(
+    dataset: Dataset, entry: ManifestEntry, real: SensorState, reference: Reference
+) -> float:
+    """The mean signal that the claimed level stands for."""
+    level = _claimed_level(dataset, entry)
+    if dataset.document.settings.unit != "amplification":
+        return level * dataset.target(entry.band).electrons_per_unit_at(real) * real.gain_dn_per_e
+    mean_dn = reference.mean_dn * entry.neutral_share / (1 - entry.saturated_share)
+    return level and mean_dn * real.span_dn / reference.image.sensor.span_dn / level
 
 
 def _check_crop(
@@ -164,7 +178,7 @@ def _check_crop(
         return None if intact else f"{path} is damaged. Delete it, and run generate again."
 
     checked, reference = [], None
-    for entry in entries:
+    for entry in (frame for sample in entries for frame in sample.frames()):
         problems: list[str] = []
         try:
             for key in ("low", "reference", "reference_raw"):
@@ -174,8 +188,8 @@ def _check_crop(
                 problems.append(f"its level, {level:g}, is outside its band.")
             low, real = dataset.low(entry), dataset.measured_sensor(entry)
             reference = reference or Reference.of(dataset.reference_raw(entry).image)
-            electrons = level * dataset.target(entry.band).electrons_per_unit_at(real)
-            found = measure(entry, low, reference, real, electrons * real.gain_dn_per_e)
+            claimed_dn = _claimed_dn(dataset, entry, real, reference)
+            found = measure(entry, low, reference, real, claimed_dn)
         except InputError as error:
             checked.append(_CheckedSample(entry, problems or [str(error)]))
             continue
@@ -199,12 +213,16 @@ def _judge_band(
     max_kl: float | None,
 ) -> BandVerdict:
     measurements = [each.measurement for each in checked if each.measurement]
+    samples = len({each.entry.id for each in checked})
     if not measurements:
-        return BandVerdict(band=band.name, samples=len(checked), checks={"level_ratio": "failed"})
+        return BandVerdict(band=band.name, samples=samples, checks={"level_ratio": "failed"})
     level, noise = verdict.level_of(measurements), verdict.noise_of(measurements)
     own, *standards = np.sum(counts, axis=0)
     kl, brighter, darker = (kl_divergence(own, standard) for standard in standards)
-    same_scene = kl_same_scene(chart, band.middle * dataset.document.electrons_per_unit)
+    electrons = band.middle * dataset.document.electrons_per_unit
+    if dataset.document.settings.unit == "amplification":
+        electrons = float(np.median([each.entry.electrons for each in checked]))
+    same_scene = kl_same_scene(chart, electrons)
     in_band = all(band.holds(_claimed_level(dataset, each.entry)) for each in checked)
     checks: dict[str, Status] = {
         "level_ratio": judge(level, verdict.LEVEL_TOLERANCE) if in_band else "failed",
@@ -216,7 +234,7 @@ def _judge_band(
     known = math.isfinite(level.error), math.isfinite(noise.error)
     return BandVerdict(
         band=band.name,
-        samples=len(checked),
+        samples=samples,
         kl=kl,
         kl_mean=np.mean([kl_divergence(each[0], each[1]) for each in counts]),
         kl_brighter=brighter,
@@ -246,7 +264,9 @@ def _dark_current_is_unchecked(dataset: Dataset, chart: StandardChart) -> bool:
 def _words(dataset: Dataset, chart: StandardChart, bands: list[BandVerdict], passed: bool) -> str:
     compared = any(band.kl_same_scene is not None for band in bands)
     words = "Passed" if passed else "Failed"
-    if compared and _dark_current_is_unchecked(dataset, chart):
+    if (name := dataset.document.camera.built_in) and not compared:
+        words += f": self-consistent only. {describe_built_in(name)}"
+    elif compared and _dark_current_is_unchecked(dataset, chart):
         words += (
             ": self-consistent only, since dark current is unmeasured and no standard has about "
             "this exposure time."
@@ -257,6 +277,8 @@ def _words(dataset: Dataset, chart: StandardChart, bands: list[BandVerdict], pas
         words += ": checked against real frames (here, a simulated camera's own captures)."
     else:
         words += ": checked against real frames."
+    if name and compared:
+        words += f" {describe_built_in(name)}"
     open_checks = [
         f"{check} in {band.band}"
         for band in bands

@@ -35,6 +35,9 @@ def read_dng(path: Path) -> dict[str, Any]:
         fields = _sensor_fields(main, raw, path) | _shot_fields(main) | _crop_fields(main)
         height, width = fields["mosaic"].shape
         gain_maps = decode_gain_maps(raw.data(Tag.OpcodeList2), width, height)
+        if main.text(Tag.Software) == OUR_SOFTWARE and Tag.NoiseProfile in raw:
+            numbers = list(raw.numbers(Tag.NoiseProfile))
+            fields["noise_profile"] = list(zip(numbers[::2], numbers[1::2], strict=True))
     origin = fields.get("origin", (0, 0))
     fields["gain_maps"] = tuple(gain_map.moved(*origin) for gain_map in gain_maps) or None
     return {key: value for key, value in fields.items() if value is not None}

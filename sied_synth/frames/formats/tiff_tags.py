@@ -81,6 +81,7 @@ class Tag(IntEnum):
     ActiveArea = 50829
     RowInterleaveFactor = 50975
     OpcodeList2 = 51009
+    NoiseProfile = 51041
     ColumnInterleaveFactor = 52547
 
 

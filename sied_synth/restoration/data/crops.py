@@ -9,15 +9,20 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture, blank
+from sied_synth.dataset.layouts.base import Box
+from sied_synth.dataset.photos import photo_sensor
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import Window
 from sied_synth.restoration.data.exposure import Exposure, exposure_at, exposure_of
 from sied_synth.restoration.data.mapped import MappedArrays
 from sied_synth.restoration.data.pairs import Pair, PairSet
 from sied_synth.sensor.image import SensorImage
 from sied_synth.storage.files import inside
-from sied_synth.synthesis.alignment import draw_recipe
+from sied_synth.synthesis.alignment import DrawnRecipe, draw_recipe
 from sied_synth.synthesis.sample import synthesise
 from sied_synth.synthesis.source import Source
+
+_KEPT_SOURCES = 32  # each holds a file open, beside those of MappedArrays
 
 CropSide = Callable[[Exposure], int]
 """The side that is wanted, which may depend on how dark the frame is."""
@@ -41,36 +46,69 @@ class Crops:
         self._arrays = MappedArrays(scratch)
         self._known: dict[str, tuple[Capture, Exposure]] = {}
         """What stays in memory of each frame: all but its pixels."""
+        self._sources: dict[str, tuple[Source, Frame]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_known": {}}
+        return self.__dict__ | {"_known": {}, "_sources": {}}
 
     def draw(self, rng: np.random.Generator, side: CropSide) -> Crop:
         """A crop of at most `side` pixels a side, in the sensor's CFA phase."""
         pair = self.pairs.pairs[rng.integers(len(self.pairs.pairs))]
         raw, raw_exposure = self._open(pair, reference=True)
-        dataset, source, drawn = self.pairs.dataset, None, None
-        if self.fresh and dataset and pair.entry and raw.sensor:
-            image = SensorImage(
-                raw.values, raw.window, raw.sensor, raw_exposure.level * raw.span_dn
-            )
-            source = Source(image, pair.reference_id, noiseless=pair.entry.source == "foreign")
-            seed = int(rng.integers(2**62))
-            drawn = draw_recipe(dataset.target(pair.band), {"long": source}, seed, pair.split)
-        if drawn and source:
+        if self.fresh and (drawn := self.draw_recipe(pair, rng)):
             exposure = exposure_at(drawn.light.expo_dn, drawn.light.sensor)
-            box = _draw_box(raw.window, side(exposure), rng)
-            part = source.crop(*box).with_neutral_lamps(raw.tags.white_balance)
-            dark = synthesise(drawn.recipe, part).image
-            low = Capture(raw.tags, dark.values, dark.window, dark.sensor)
+            box = draw_box(raw.window, (side(exposure),) * 2, rng)
+            source, tags = self.source(pair, box)
+            dark = synthesise(drawn.recipe, source).image
+            low = Capture(tags, dark.values, dark.window, dark.sensor)
         else:
             stored, exposure = self._open(pair, reference=False)
-            box = _draw_box(raw.window, side(exposure), rng)
+            box = draw_box(raw.window, (side(exposure),) * 2, rng)
             low = stored.crop(*box)
+        return Crop(low, exposure, raw.crop(*box), raw_exposure.level, self.picture(pair, box))
+
+    def draw_recipe(
+        self, pair: Pair, rng: np.random.Generator, for_burst: bool = False
+    ) -> DrawnRecipe | None:
+        """None without a profile, and where the pair's reference can't reach its band."""
+        dataset = self.pairs.dataset
+        if not (dataset and dataset.profile):
+            return None
+        source = self._whole_source(pair)[0]
+        sources = {"long": replace(source, for_burst=True) if for_burst else source}
+        return draw_recipe(dataset.target(pair.band), sources, int(rng.integers(2**62)), pair.split)
+
+    def source(self, pair: Pair, box: Box) -> tuple[Source, Frame]:
+        """A part of the pair's reference, ready to darken, and the reference's tags."""
+        whole, tags = self._whole_source(pair)
+        part = whole.crop(*box)
+        if not whole.noiseless:
+            return part.with_neutral_lamps(tags.white_balance), tags
+        assert self.pairs.profile
+        model, window = self.pairs.profile.sensor, part.image.window
+        area = model.calibrated[0].usable_area
+        if pair.entry and pair.entry.source == "photo" and whole.image.sensor.usable_area != area:
+            # A part of a large photograph is moved onto the real sensor, which needs no new maps.
+            window = _moved_into(window, area)
+            image = SensorImage(part.image.values, window, photo_sensor(model, window))
+            part = replace(part, image=image)
+        return part, tags
+
+    def picture(self, pair: Pair, box: Box) -> Array:
         x, y, width, height = box
         picture = self._arrays.get("picture" + pair.reference_id, pair.reference)
-        reference = picture[y : y + height, x : x + width]
-        return Crop(low, exposure, raw.crop(*box), raw_exposure.level, reference)
+        return picture[y : y + height, x : x + width]
+
+    def _whole_source(self, pair: Pair) -> tuple[Source, Frame]:
+        if pair.reference_id not in self._sources:
+            raw, exposure = self._open(pair, reference=True)
+            assert raw.sensor and pair.entry
+            image = SensorImage(raw.values, raw.window, raw.sensor, exposure.level * raw.span_dn)
+            if len(self._sources) >= _KEPT_SOURCES:
+                del self._sources[next(iter(self._sources))]
+            source = Source(image, pair.reference_id, pair.entry.has_noiseless_source)
+            self._sources[pair.reference_id] = source, raw.tags
+        return self._sources[pair.reference_id]
 
     def _open(self, pair: Pair, reference: bool) -> tuple[Capture, Exposure]:
         key, read = (
@@ -79,7 +117,7 @@ class Crops:
         if key not in self._known:
             whole = read()
             if reference and whole.sensor and pair.entry:  # its level is that of what was darkened
-                source = Source(whole.image, noiseless=pair.entry.source == "foreign")
+                source = Source(whole.image, noiseless=pair.entry.has_noiseless_source)
                 neutral = source.with_neutral_lamps(whole.tags.white_balance)
                 whole = replace(whole, values=neutral.image.values)
             self._known[key] = replace(whole, values=blank(whole.values.shape)), exposure_of(whole)
@@ -95,10 +133,23 @@ class Crops:
         return Capture(known.tags, values, known.window, known.sensor), exposure
 
 
-def _draw_box(within: Window, side: int, rng: np.random.Generator) -> tuple[int, int, int, int]:
-    """(x, y, width, height) of whole CFA tiles."""
+def _moved_into(window: Window, area: Window) -> Window:
+    """By whole CFA tiles, and as far as it fits."""
+
+    def moved(place: int, length: int, start: int, room: int) -> int:
+        first = start + (place - start) % window.period
+        places = max(start + room - first - length, 0) // window.period + 1
+        return first + (place - first) // window.period % places * window.period
+
+    x = moved(window.x, window.width, area.x, area.width)
+    y = moved(window.y, window.height, area.y, area.height)
+    return Window(x, y, window.width, window.height, window.period)
+
+
+def draw_box(within: Window, most: tuple[int, int], rng: np.random.Generator) -> Box:
+    """Whole CFA tiles in the sensor's phase, of at most this width and height."""
     period, spans = within.period, []
-    for origin, length in ((within.x, within.width), (within.y, within.height)):
+    for origin, length, side in zip((within.x, within.y), within.shape[::-1], most, strict=True):
         first = -origin % period
         size = min(side, (length - first) // period * period)
         spans.append(

@@ -10,7 +10,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
-from sied_synth.dataset.documents import DOCUMENT, ManifestEntry
+from sied_synth.dataset.documents import DOCUMENT, PAPER_TEST_FRACTION, ManifestEntry
 from sied_synth.dataset.reader import Dataset, open_dataset
 from sied_synth.dataset.shots import read_srgb
 from sied_synth.errors import InputError
@@ -31,6 +31,7 @@ _LEVEL_REFERENCES = 32  # enough for a median
 @dataclass(frozen=True)
 class Pair:
     id: str
+    scene: str
     band: str
     split: Split | None
     reference_id: str
@@ -54,6 +55,16 @@ class PairSet:
 
     def only(self, keep: Callable[[Pair], bool]) -> "PairSet":
         return replace(self, pairs=list(filter(keep, self.pairs)))
+
+    def with_splits(self) -> "PairSet":
+        """Real pairs with no split of their own get one here, so that some are left to score."""
+        unsplit = sorted({pair.reference_id for pair in self.pairs if not pair.split})
+        held = set(unsplit[: round(len(unsplit) * PAPER_TEST_FRACTION) or int(len(unsplit) > 1)])
+        pairs = [
+            replace(pair, split=pair.split or ("test" if pair.reference_id in held else "train"))
+            for pair in self.pairs
+        ]
+        return replace(self, pairs=pairs)
 
     def in_band(self, band: str | tuple[float, float] | None) -> "PairSet":
         if band is None:
@@ -86,6 +97,7 @@ def open_pairs(
     pairs = [
         Pair(
             entry.id,
+            entry.scene,
             entry.band,
             entry.split,
             entry.sha256["reference_raw"] + entry.reference,
@@ -107,6 +119,7 @@ def _real_pairs(folder: Path, profile: Profile | None) -> PairSet:
     pairs = [
         Pair(
             scene.key,
+            scene.long.stem,
             REAL_BAND,
             scene.split,
             frame_fingerprint(scene.long),
