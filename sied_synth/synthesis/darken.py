@@ -12,6 +12,7 @@ from sied_synth.frames.frame import MAX_ISO, Frame, need_frame
 from sied_synth.frames.scenes import Split
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.profile import ProfileArgument, as_profile
+from sied_synth.synthesis.moments import noise_profile
 from sied_synth.synthesis.sample import Recipe, Sample, synthesise
 from sied_synth.synthesis.source import Source
 from sied_synth.synthesis.thinning import max_scale
@@ -117,4 +118,5 @@ def as_frame(sample: Sample, like: Frame) -> Frame:
         iso=sensor.iso,
         gain_db=None if like.gain_db is None else 20 * math.log10(sensor.iso / 100),
         provenance={},
+        noise_profile=noise_profile(sample.noise, sample.image.window),
     )
