@@ -58,12 +58,11 @@ class DarkBank:
             split or "", (0, count)
         )
         if self.is_whole(height):  # one dark, shifted by whole CFA tiles
-            dark, down, across = rng.integers(
-                [first, 0, 0], [end, rows // period, columns // period]
-            )
-            return dark * rows + (np.arange(rows) + down * period) % rows, np.full(
-                rows, across * period
-            )
+            dark = rng.integers(first, end)
+            down, across = (period * rng.integers(side // period) for side in (rows, columns))
+            places = np.arange(dark * rows + down, (dark + 1) * rows + down)
+            places[rows - down :] -= rows
+            return places, np.full(rows, across)
         # Strips are dealt out in short runs of rows. Each run is used once before any is used
         # again, and each use has its own sideways shift, so no two parts of a frame look alike.
         run = max(min(self._correlated_rows, rows) // period, 1) * period

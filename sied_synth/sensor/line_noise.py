@@ -7,6 +7,7 @@ sensor to the other a slope. A Fourier series would wrap it round into a step.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,12 +41,15 @@ class LineSpectrum:
         white = rng.standard_normal(self.length, np.float32)
         if self.amplitudes is None:
             return white
-        cosines = (
-            white * self.amplitudes * np.exp(0.5j * np.pi * np.arange(self.length) / self.length)
-        )
+        return np.fft.irfft(white * self._cosines, 2 * self.length)[: self.length]
+
+    @cached_property
+    def _cosines(self) -> Array:
+        """The weights that make an inverse FFT of twice the length a sum of these cosines."""
+        half_step = np.exp(0.5j * np.pi * np.arange(self.length) / self.length)
+        cosines = self.amplitudes * half_step * math.sqrt(2 * self.length)
         cosines[0] *= math.sqrt(2)  # a constant has twice the mean square of a cosine
-        noise = np.fft.irfft(cosines, 2 * self.length)[: self.length] * math.sqrt(2 * self.length)
-        return noise.astype(np.float32)
+        return np.asarray(cosines, np.complex64)
 
 
 def _smoothed(power: Array, freedom: int) -> Array:
