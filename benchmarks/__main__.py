@@ -1,6 +1,7 @@
-"""python -m benchmarks [noise] [calibration] [generation] [restoration] [everything] [accuracy]
+"""python -m benchmarks [NAME ...], with the names that ALL lists.
 
-Inputs are simulated, in a temporary folder that needs about 10 GB.
+Inputs are simulated, in a temporary folder that needs about 10 GB, and 16 GB for `photos`.
+SIED_BENCHMARK_COUNT sets how many items `fresh_noise` draws, and how many pictures `photos` has.
 """
 
 import sys
@@ -8,7 +9,16 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ALL = ("noise", "calibration", "generation", "restoration", "everything", "accuracy")
+ALL = (
+    "noise",
+    "calibration",
+    "generation",
+    "photos",
+    "fresh_noise",
+    "restoration",
+    "everything",
+    "accuracy",
+)
 
 for name in sys.argv[1:] or ALL:
     print(f"\n## {name}")

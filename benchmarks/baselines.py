@@ -12,7 +12,9 @@ import rawpy
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-BLACK, WHITE, GAIN = 512, 16383, 16
+BLACK, WHITE, GAIN, READ_SIGMA = 512, 16383, 16, 20
+BALANCE = np.array([2.0, 1.0, 1.6], np.float32)
+MATRIX = np.array([[1.7, -0.6, -0.1], [-0.2, 1.5, -0.3], [0.0, -0.5, 1.5]], np.float32)
 
 
 def read(path: str | Path) -> Array:
@@ -46,6 +48,70 @@ def fresh_crop(
     crop, scale = np.s_[y : y + side, x : x + side], 0.045 * 1000 ** rng.random() * GAIN / mean_dn
     low = darken(raw[crop], dark[v : v + side, u : u + side], scale, GAIN, rng)
     return (low - np.float32(BLACK)) / np.float32(WHITE - BLACK), picture[crop].copy()
+
+
+def fresh_item(
+    raw: Array,
+    dark: Array,
+    fixed: Array,
+    picture: Array,
+    mean_dn: float,
+    side: int,
+    packed: bool,
+    index: int,
+) -> dict[str, Any]:
+    """As `fresh_crop`, with every key of FreshNoise. `fixed` is the mean dark."""
+    rng = np.random.default_rng(index)
+    (y, x), (v, u) = 6 * rng.integers((np.array(raw.shape) - side) // 6, size=(2, 2))
+    crop, noise = np.s_[y : y + side, x : x + side], np.s_[v : v + side, u : u + side]
+    electrons, span = 0.045 * 1000 ** rng.random(), WHITE - BLACK
+    scale = electrons * GAIN / mean_dn
+
+    def planes(mosaic: Array) -> Array:
+        if not packed:
+            return mosaic[None]
+        return np.stack([mosaic[row::2, column::2] for row, column in np.ndindex(2, 2)])
+
+    low = darken(raw[crop], dark[noise], scale, GAIN, rng)
+    return {
+        "low": planes((low - fixed[noise]) / np.float32(span)),
+        "clean": planes((raw[crop] - np.float32(BLACK)) * np.float32(scale / span)),
+        "amplification": 1 / scale,
+        "shot_scale": GAIN / span,
+        "read_variance": (READ_SIGMA / span) ** 2,
+        "reference": picture[crop].copy().transpose(2, 0, 1),
+        "iso": 6400,
+        "electrons": electrons,
+        "scene": "0",
+        "corner": np.array((x, y)),
+        "origin": np.array((x, y)),
+        "cfa": "RGGB",
+        "white_balance": BALANCE.copy(),
+        "color_matrix": MATRIX.copy(),
+    }
+
+
+def photos(folder: str, out: str) -> None:
+    """One process: OpenCV's read and PNG, unprocessing by a table, and three Poisson-Gaussians."""
+    Path(out).mkdir()
+    rng, coded = np.random.default_rng(0), np.arange(256, dtype=np.float32) / 255
+    linear = np.where(coded <= 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
+    to_camera = (np.linalg.inv(MATRIX) / BALANCE[:, None])[:, ::-1] * (WHITE - BLACK)
+    for path in sorted(Path(folder).iterdir()):
+        picture = cv2.imread(str(path))
+        assert picture is not None
+        colours = linear[picture] @ to_camera.T
+        mosaic = np.empty(picture.shape[:2], np.float32)
+        for (y, x), colour in zip(np.ndindex(2, 2), (0, 1, 1, 2), strict=True):
+            mosaic[y::2, x::2] = colours[y::2, x::2, colour]
+        raw = np.rint(mosaic.clip(0) + BLACK).astype(np.uint16)
+        cv2.imwrite(f"{out}/{path.stem}.png", picture)
+        np.save(f"{out}/{path.stem}.npy", raw)
+        mean_dn = raw.mean() - BLACK
+        for least_e in (15, 1.5, 0.15):
+            dark = BLACK + READ_SIGMA * rng.standard_normal(raw.shape, np.float32)
+            scale = least_e * 10 ** rng.random() * GAIN / mean_dn
+            np.save(f"{out}/{path.stem}_{least_e}.npy", darken(raw, dark, scale, GAIN, rng))
 
 
 def calibrate() -> None:

@@ -1,5 +1,6 @@
 """What a dataset stores besides pixels: `dataset.json`, and a record for each sample."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -144,7 +145,7 @@ class ManifestEntry(Model):
     eta: float
     eta_on_edge: bool
     reach: float
-    kl: float
+    kl: float | None
     seed: int
     white_balance: Triple | None
     orientation: int
@@ -192,15 +193,18 @@ def load_document(folder: Path) -> DatasetDocument:
 
 
 def load_manifest(folder: Path) -> list[ManifestEntry]:
+    return list(read_manifest(folder))
+
+
+def read_manifest(folder: Path) -> Iterator[ManifestEntry]:
+    """One line at a time."""
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} has no {MANIFEST}. Run `sied-synth generate` again to finish.")
-    lines = enumerate(path.read_bytes().splitlines(), 1)
-    return [
-        documents.parse(ManifestEntry, line, f"{path}, line {n}")
-        for n, line in lines
-        if line.strip()
-    ]
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                yield documents.parse(ManifestEntry, line, f"{path}, line {number}")
 
 
 def record_path(folder: Path, sample_id: str) -> Path:

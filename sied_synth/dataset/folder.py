@@ -1,7 +1,9 @@
 """A dataset's folder as a whole: what is done, what may be deleted, and its index."""
 
 import contextlib
+import hashlib
 import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sied_synth.dataset.documents import (
@@ -9,6 +11,7 @@ from sied_synth.dataset.documents import (
     MANIFEST,
     RECORDS,
     DatasetDocument,
+    ManifestEntry,
     Record,
     load_document,
     load_record,
@@ -18,21 +21,22 @@ from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.places import Place, all_places
 from sied_synth.errors import InputError
 from sied_synth.report.page import REPORT
-from sied_synth.storage.files import PARTIAL, inside, write_text
+from sied_synth.storage.files import PARTIAL, atomic, inside, sha256, write_text
 
 _RECORD_BYTES, _REPORT_BYTES = 8192, 10**6  # with room to spare
 
 
-def _own_files(out: Path, document: DatasetDocument) -> list[Path]:
+def _own_files(out: Path, document: DatasetDocument) -> Iterator[Path]:
     """Every file that this document may have led us to write. No path is read from a record."""
     names = [REPORT, MANIFEST, *layout_of(document).index_files([])]
-    paths = [inside(out, name) for name in names]
+    yield from (inside(out, name) for name in names)
+    checked = {out}
     for place in all_places(document):
-        paths.append(record_path(out, place.id))
-        paths += (out / name for name in place.files)
-    for parent in {path.parent for path in paths} - {out}:
-        inside(out, str(parent.relative_to(out)))
-    return paths
+        for path in (record_path(out, place.id), *(out / name for name in place.files)):
+            if (parent := path.parent) not in checked:
+                inside(out, str(parent.relative_to(out)))
+                checked.add(parent)
+            yield path
 
 
 def check_free(out: Path, document: DatasetDocument) -> None:
@@ -52,7 +56,7 @@ def stored_document(out: Path) -> DatasetDocument | None:
 
 def delete(out: Path, document: DatasetDocument) -> None:
     """Delete our files and no others. The document goes last, so that a kill loses no track."""
-    paths = _own_files(out, document)
+    paths = list(_own_files(out, document))
     for path in [*sorted(paths, key=lambda path: path.parent.name != RECORDS), out / DOCUMENT]:
         path.unlink(missing_ok=True)
     folders = {parent for path in paths for parent in path.parents if out in parent.parents}
@@ -75,14 +79,31 @@ def is_done(out: Path, place: Place, record: Record | None) -> bool:
     return all(path.is_file() and path.stat().st_size for path in paths)
 
 
-def write_index(out: Path, document: DatasetDocument) -> list[tuple[Place, Record | None]]:
-    """Rebuild the manifest from the records, which are returned. None is a sample still to do."""
-    records = [(place, load_record(out, place.id)) for place in all_places(document)]
-    samples = sorted((r.sample for _, r in records if r and r.sample), key=lambda sample: sample.id)
-    write_text(out / MANIFEST, "".join(sample.to_json(as_read=True) for sample in samples))
-    for name, text in layout_of(document).index_files(samples).items():
+def read_records(out: Path, places: Iterable[Place]) -> Iterator[tuple[Place, Record | None]]:
+    """One at a time, since a dataset may have very many. None is a sample still to do."""
+    return ((place, load_record(out, place.id)) for place in places)
+
+
+def write_index(out: Path, document: DatasetDocument) -> None:
+    """Rebuild the manifest, and the layout's lists, from the records."""
+
+    def samples() -> Iterator[ManifestEntry]:
+        records = read_records(out, sorted(all_places(document), key=lambda place: place.id))
+        return (record.sample for _, record in records if record and record.sample)
+
+    path, digest = out / MANIFEST, hashlib.sha256()
+    with contextlib.suppress(_UnchangedError), atomic(path) as file:
+        for sample in samples():
+            file.write(line := sample.to_json(as_read=True).encode())
+            digest.update(line)
+        if path.is_file() and sha256(path) == digest.hexdigest():
+            raise _UnchangedError
+    for name, text in layout_of(document).index_files(samples()).items():
         write_text(out / name, text)
-    return records
+
+
+class _UnchangedError(Exception):
+    """Leaves a file that is already right alone."""
 
 
 def bytes_needed(document: DatasetDocument, places: list[Place]) -> int:

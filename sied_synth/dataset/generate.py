@@ -92,7 +92,7 @@ def generate(
     black_drift : float
         Widens each frame's random offset from black, by a sigma of this many electrons.
     eta : bool
-        Whether to search for Eq. 1's eta.
+        Whether to search for Eq. 1's eta. Photographs get one only where there are `standards`.
     source : {"auto", "short", "long"}
         Which exposure to darken. "auto" takes the short one where it is clean enough.
     noise : {"calibrated", "poisson-gaussian", "eld", "paper"}

@@ -69,7 +69,9 @@ class Dataset:
 
     def target(self, band: str) -> BandTarget:
         if band not in self._targets:
-            self._targets[band] = band_target(self.document, self.sensor, parse_band(band))
+            target = band_target(self.document, self.sensor, parse_band(band))
+            first = next(iter(self._targets.values()), target)
+            self._targets[band] = replace(target, known_states=first.known_states)
         return self._targets[band]
 
     def measured_sensor(self, entry: ManifestEntry) -> SensorState:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.dataset.documents import ManifestEntry, load_record
+from sied_synth.dataset.documents import ManifestEntry, load_record, read_manifest
 from sied_synth.dataset.places import all_places
 from sied_synth.dataset.reader import Dataset
 from sied_synth.dataset.summary import describe_plan, describe_records
@@ -50,12 +50,15 @@ class Findings:
 def write_report(dataset: Dataset, chart: StandardChart, findings: Findings | None = None) -> None:
     """Without findings, the histograms are those of the samples shown."""
     document, band_sections, plots = dataset.document, [], []
-    by_band = {b.name: [e for e in dataset.entries if e.band == b.name] for b in document.bands}
-    shown = [
-        entry
-        for entries in by_band.values()
-        for entry in entries[:: max(1, len(entries) // _SHOWN_A_BAND)][:_SHOWN_A_BAND]
-    ]
+    by_band: dict[str, list[str]] = {band.name: [] for band in document.bands}
+    for entry in read_manifest(dataset.folder):
+        by_band.get(entry.band, []).append(entry.id)
+    wanted = {
+        name
+        for ids in by_band.values()
+        for name in ids[:: max(1, len(ids) // _SHOWN_A_BAND)][:_SHOWN_A_BAND]
+    }
+    shown = [entry for entry in read_manifest(dataset.folder) if entry.id in wanted]
     with ThreadPoolExecutor(cores()) as pool:
         crops = {entry.reference: entry for entry in shown}
         references = {name: pool.submit(_reference, dataset, e) for name, e in crops.items()}
@@ -72,13 +75,13 @@ def write_report(dataset: Dataset, chart: StandardChart, findings: Findings | No
             band_sections.append(Section(f"{title}: {len(entries)} samples", pictures=pictures))
             if counts := findings.histograms[band] if findings else counts:
                 plots.append(_histogram(title, counts))
-    records = [load_record(dataset.folder, place.id) for place in all_places(document)]
+    records = (load_record(dataset.folder, place.id) for place in all_places(document))
     sections = [
         *(findings.sections if findings else ()),
         Section("Y histograms against the standard", pictures=plots),
         *band_sections,
         Section("Light", items=describe_plan(document, dataset.sensor), table=_standards(dataset)),
-        Section("Notes", items=describe_records([record for record in records if record])),
+        Section("Notes", items=describe_records(filter(None, records))),
     ]
     title = f"Extreme-dark dataset: {document.camera.name or 'unnamed camera'}"
     lead = (

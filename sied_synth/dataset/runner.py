@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sied_synth.dataset import folder
 from sied_synth.dataset.documents import DOCUMENT, RECORDS, DatasetDocument, load_record
-from sied_synth.dataset.places import scene_places
+from sied_synth.dataset.places import all_places, scene_places
 from sied_synth.dataset.plan import Request, changed, make_plan
-from sied_synth.dataset.reader import open_dataset
+from sied_synth.dataset.reader import Dataset
 from sied_synth.dataset.report import write_report
 from sied_synth.dataset.summary import Outcome, describe_plan, summarise
 from sied_synth.dataset.worker import Job, fingerprint_of, run_job
@@ -157,8 +157,9 @@ def _run(
 def _finish(request: Request, document: DatasetDocument, outcome: Outcome) -> None:
     """Rebuild the index. The last shard to end also writes the report."""
     out = request.out
-    records = folder.write_index(out, document)
+    folder.write_index(out, document)
+    records = folder.read_records(out, all_places(document))
     summarise(outcome, document, records, request.scenes.keys())
     if outcome.complete and outcome.samples and not (out / REPORT).exists():
-        dataset = open_dataset(out, request.profile)
+        dataset = Dataset(out, document, [], request.profile)  # the report reads the few it shows
         write_report(dataset, dataset.chart(request.standards))

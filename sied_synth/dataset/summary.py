@@ -1,7 +1,7 @@
 """What a run tells its user, before and after."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from sied_synth.dataset.documents import LONG_ONLY, OUT_OF_REACH, DatasetDocument, Record
@@ -89,7 +89,7 @@ def _span(values: list[float]) -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
-def describe_records(records: list[Record]) -> list[str]:
+def describe_records(records: Iterable[Record]) -> list[str]:
     """Each remark once, with the scenes that it is about."""
     scenes: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for record in records:
@@ -113,16 +113,21 @@ def describe_records(records: list[Record]) -> list[str]:
 def summarise(
     outcome: Outcome,
     document: DatasetDocument,
-    records: list[tuple[Place, Record | None]],
+    records: Iterable[tuple[Place, Record | None]],
     present: Collection[str],
 ) -> None:
-    done = [record for _, record in records if record]
-    outcome.samples = sum(record.sample is not None for record in done)
-    outcome.notes = describe_records(done)
-    waiting = {
-        place.scene_key for place, record in records if not record and place.scene_key in present
-    }
+    waiting, filled = set(), Counter[str]()
+
+    def done() -> Iterator[Record]:
+        for place, record in records:
+            if record:
+                filled[record.band] += record.sample is not None
+                yield record
+            elif place.scene_key in present:
+                waiting.add(place.scene_key)
+
+    outcome.notes = describe_records(done())
+    outcome.samples = filled.total()
     outcome.complete = not waiting - outcome.failed.keys()
     if outcome.complete:
-        filled = {record.band for record in done if record.sample}
-        outcome.empty_bands = [band.name for band in document.bands if band.name not in filled]
+        outcome.empty_bands = [band.name for band in document.bands if not filled[band.name]]

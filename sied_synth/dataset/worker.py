@@ -1,5 +1,6 @@
 """Turning one scene into its samples and their records, wherever that runs."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -76,7 +77,10 @@ def run_job(job: Job) -> str | None:
     if profile.digest != document.profile.hash:
         raise InputError(f"{job.profile or document.profile.path} has changed during the run.")
     standards = load_standards(job.standards, profile) if job.standards else []
-    chart = StandardChart(profile.sensor, standards, document.white_balance, settings.noise)
+    chart = None
+    # The eta search costs more than all else for a small photograph, so a modelled chart won't do.
+    if standards or not job.scene.is_photo:
+        chart = StandardChart(profile.sensor, standards, document.white_balance, settings.noise)
     key = job.places[0].scene_key
     try:
         foreign = document.scenes[key].foreign
@@ -101,7 +105,7 @@ def crop_of(document: DatasetDocument, place: Place, shot: Shot) -> tuple[Shot, 
 
 
 def _run_crop(
-    job: Job, places: list[Place], whole: Shot, sensor: SensorModel, chart: StandardChart
+    job: Job, places: list[Place], whole: Shot, sensor: SensorModel, chart: StandardChart | None
 ) -> None:
     document, settings = job.document, job.document.settings
     shot, flip = crop_of(document, places[0], whole)
@@ -222,7 +226,7 @@ def _write_sample(
         eta=drawn.eta,
         eta_on_edge=drawn.search.on_edge,
         reach=min(light.reach, place.band.high),
-        kl=drawn.search.kl,
+        kl=None if math.isnan(drawn.search.kl) else drawn.search.kl,
         seed=recipe.seed,
         white_balance=shot.reference.white_balance,
         orientation=shot.reference.orientation,

@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Iterable
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -222,11 +223,13 @@ def _check_positive_fractions(frame: Frame, key: str, values: Iterable[float]) -
 
 def _fractions(values: Iterable[float]) -> list[int]:
     """Each value's numerator, and then its denominator."""
-    parts: list[int] = []
-    for value in values:
-        largest_denominator = int(_LARGEST_FRACTION_PART / max(abs(value), 1))
-        parts += Fraction(value).limit_denominator(largest_denominator).as_integer_ratio()
-    return parts
+    return [part for value in values for part in _fraction(float(value))]
+
+
+@lru_cache(maxsize=256)  # a dataset's files mostly state the same colours
+def _fraction(value: float) -> tuple[int, int]:
+    largest_denominator = int(_LARGEST_FRACTION_PART / max(abs(value), 1))
+    return Fraction(value).limit_denominator(largest_denominator).as_integer_ratio()
 
 
 def _append_exif_ifd(file: io.BytesIO, tags: list[_TagValue]) -> None:

@@ -118,7 +118,10 @@ def restore_files(
                 raise InputError(f"{path} would be restored onto {target}, which is in use.")
             if stored := samples.find(path):
                 dataset, entry = stored
-                _is_models_camera((low := dataset.low(entry)).tags, model, given)
+                low = dataset.low(entry)
+                # A photograph's frame may be larger than the sensor that it stands for.
+                if dataset.document.camera.sensor != model.run.sensor:
+                    _is_models_camera(low.tags, model, given)
                 picture = mirrored(restore_capture(low, model), entry.flip)
             else:
                 picture = restore(read_frame(path), model, given)

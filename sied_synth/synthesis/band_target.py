@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.source import Source
 
+_KEPT_STATES = 16_000  # about 40 MB. Making one takes as long as a small crop's noise
 _ISO_DRAWS = 16  # random ISOs that are tried before the ends of each range
 _MOST_OF_RANGE = (
     0.5  # a brighter mean would saturate much of the frame, and fall short of its label
@@ -53,10 +54,16 @@ class BandTarget:
     exposure_s: float = 1.0
     temperature_c: float | None = None
     black_drift_e: float = 0.0
+    known_states: dict[int, SensorState] = field(default_factory=dict, repr=False)
+    """By ISO. Targets that differ only in their band may share it."""
 
     def state_at(self, iso: int) -> SensorState:
-        state = self.sensor.state_at(iso)
-        return exposed_state(state, self.exposure_s_at(state), self.temperature_c)
+        if not (state := self.known_states.get(iso)):
+            state = self.sensor.state_at(iso)
+            state = exposed_state(state, self.exposure_s_at(state), self.temperature_c)
+            if len(self.known_states) < _KEPT_STATES:
+                self.known_states[iso] = state
+        return state
 
     def exposure_s_at(self, state: SensorState) -> float:
         return self.exposure_s * self._time_factor(state)

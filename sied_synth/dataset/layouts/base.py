@@ -1,6 +1,7 @@
 """What every layout must say, and what most have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -78,7 +79,7 @@ class Layout(ABC):
         """(p, p): what to add before the one rounding, so that the stored black is right."""
         return np.zeros_like(black_dn)
 
-    def index_files(self, entries: list[ManifestEntry]) -> dict[str, str]:
+    def index_files(self, entries: Iterable[ManifestEntry]) -> dict[str, str]:
         """Text files that list the samples, by name. The names don't depend on `entries`."""
         return {}
 

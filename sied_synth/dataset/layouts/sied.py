@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,7 @@ class SiedLayout(Layout):
     def encode_picture(self, picture: Array) -> bytes:
         return encode_jpeg(picture)
 
-    def index_files(self, entries: list[ManifestEntry]) -> dict[str, str]:
+    def index_files(self, entries: Iterable[ManifestEntry]) -> dict[str, str]:
         """A list for each split and band, and a sensor.toml that describes the frames."""
         document, lines = self.document, defaultdict(list)
         for entry in entries:
