@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from skimage import data
 
 pytest.importorskip("torch")
 
@@ -32,6 +34,22 @@ def test_the_python_page(studio, tmp_path):
     with chdir(linked(studio, tmp_path, *CAPTURES)):
         exec("\n".join(blocks("python.md", "python")), {})
     assert len(list((tmp_path / "restored").iterdir())) == 6
+
+
+def test_the_page_on_your_own_network(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for name in ("astronaut", "coffee"):
+        Image.fromarray(getattr(data, name)()[:200, :200]).save(tmp_path / f"photos/{name}.jpg")
+    for line in "".join(blocks("own-network.md", "sh")).splitlines():
+        run(tmp_path, *shlex.split(line)[1:])
+    with chdir(tmp_path):
+        exec("\n".join(blocks("own-network.md", "python")), names := {})
+    assert (
+        abs(
+            names["picture"] - names["item"]["reference"].numpy().T.swapaxes(0, 1).astype(int)
+        ).mean()
+        < 4
+    )
 
 
 def test_the_walkthrough(studio, tmp_path):

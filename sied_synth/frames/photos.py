@@ -145,6 +145,8 @@ def _in_srgb(colours: Array, profile: bytes | None, path: Path) -> Array:
         colorspace=space,
         outcolorspace="rgb",
         intent=_RELATIVE_COLORIMETRIC,
+        # For 16 bits, Little CMS would interpolate in a coarse table, and be off by 2 of 255.
+        flags=imagecodecs.CMS.FLAGS.NOOPTIMIZE if colours.dtype == np.uint16 else None,
     )
     return np.asarray(converted)
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sied_synth.compiled import Array
 from sied_synth.frames.colour import XYZ_FROM_SRGB, as_balance
 from sied_synth.frames.formats.camera_colour import to_srgb_matrix
 from sied_synth.frames.frame import Matrix, Triple
@@ -27,6 +28,7 @@ from sied_synth.sensor.documents import (
     UnsupportedRange,
 )
 from sied_synth.sensor.rounding import ROUNDING_VARIANCE
+from sied_synth.sensor.tukey import tukey_quantile, tukey_sigma
 
 _PMN = "Feng et al., PMN, github.com/megvii-research/PMN"
 _ELD = "Wei et al., ELD, github.com/Vandermode/ELD"
@@ -185,7 +187,8 @@ def _iso_profile(figures: Figures, black_dn: float, camera: Camera) -> IsoProfil
     """The sources state no errors, so each interval has no width."""
     iso, gain, pixel, tukey_lambda, row = figures
     read, black = round(math.hypot(pixel, row), _DECIMALS), [black_dn] * 4
-    analog_pixel = math.sqrt(_sigma_before_rounding(read) ** 2 - row**2)
+    analog, shown_share = _before_rounding(read, tukey_lambda)
+    analog_row = row / shown_share
     return IsoProfile(
         iso=iso,
         gain_dn_per_e=gain,
@@ -209,21 +212,32 @@ def _iso_profile(figures: Figures, black_dn: float, camera: Camera) -> IsoProfil
         bank_frames=0,
         analog=Analog(
             black_dn=black,
-            pixel_sigma_dn=round(analog_pixel, _DECIMALS),
-            row_sigma_dn=row,
+            pixel_sigma_dn=round(math.sqrt(analog**2 - analog_row**2), _DECIMALS),
+            row_sigma_dn=round(analog_row, _DECIMALS),
             column_sigma_dn=0,
         ),
     )
 
 
-def _sigma_before_rounding(rounded_sigma: float) -> float:
-    """The sigma of Gaussian noise about a whole number that has this sigma once it is rounded."""
+def _before_rounding(rounded_sigma: float, tukey_lambda: float) -> tuple[float, float]:
+    """The sigma of noise about a whole number that has this sigma once it is rounded.
+
+    Also returns how much of a small offset, such as a row's, then shows in the rounded mean.
+    """
     if rounded_sigma >= _DITHERED_DN:
-        return math.sqrt(rounded_sigma**2 - ROUNDING_VARIANCE)
+        return math.sqrt(rounded_sigma**2 - ROUNDING_VARIANCE), 1.0
+    shares = np.geomspace(0.5, 1e-9, 2000)
+    sizes = -tukey_quantile(shares, tukey_lambda) / tukey_sigma(tukey_lambda)
+    steps = np.arange(1, 12)
+
+    def beyond(sigma: float, offset: float = 0.0) -> Array:
+        """For each whole number k, the chance that the noise rounds to k or more."""
+        return np.asarray(np.interp((steps - 0.5 - offset) / sigma, sizes, shares))
+
     low, high = 0.0, _DITHERED_DN
     for _ in range(40):  # bisection: importing SciPy for it would take half a second
         sigma = (low + high) / 2
-        # E[n^2] is the sum over k of (2k - 1) P(|n| >= k).
-        variance = sum((2 * k - 1) * math.erfc((k - 0.5) / sigma / 2**0.5) for k in range(1, 10))
+        variance = 2 * np.sum((2 * steps - 1) * beyond(sigma))
         low, high = (sigma, high) if variance < rounded_sigma**2 else (low, sigma)
-    return sigma
+    small = sigma / 20
+    return sigma, float(np.sum(beyond(sigma, small) - beyond(sigma, -small)) / small)
