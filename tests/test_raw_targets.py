@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from skimage import data
 
 pytest.importorskip("torch")
 
@@ -96,6 +98,26 @@ def test_clean_and_the_law_are_those_of_the_cameras_own_captures(made, name):
     for part in thirds(clean):
         assert (real - darks).mean(0)[part].mean() == pytest.approx(clean[part].mean(), rel=0.02)
         assert real.var(0, ddof=1)[part].mean() == pytest.approx(variance[part].mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["nikon", "phone", "cooled-ccd"])
+def test_the_law_holds_for_sensors_with_traits(tmp_path, name):
+    """Coarse readouts, gain and noise maps, a filter, stuck pixels and dark current."""
+    camera = ss.SimulatedCamera.named(name, width=240, height=180)
+    iso = 100 if name == "cooled-ccd" else 1600
+    ss.simulate(tmp_path, camera=camera, isos=tuple({100, iso}))
+    profile = ss.calibrate(tmp_path / "darkframes", tmp_path / "flats", out=tmp_path / "profile")
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(data.chelsea()[:170, :200]).save(tmp_path / "photos/cat.jpg")
+    options = {"electrons": 60, "iso": iso, "shutter": 3, "test_fraction": 0}
+    ss.generate(None, profile, tmp_path / "dataset", photos=tmp_path / "photos", **options)
+    (item,) = ss.FreshNoise(tmp_path / "dataset", crop=160, length=1, frames=100)
+    low, clean, variance = item["low"].numpy(), item["clean"].numpy(), expected_variance(item)
+    for part in thirds(np.where(variance > 0, variance, np.median(variance))):
+        part &= variance > 0  # a dead pixel has no noise, and sees no light
+        assert low.mean(0)[part].mean() == pytest.approx(clean[part].mean(), rel=0.01)
+        measured = np.mean((low - clean) ** 2, axis=0)[part].mean()
+        assert measured == pytest.approx(variance[part].mean(), rel=0.05)
 
 
 def test_on_a_clipped_camera_clean_is_still_the_true_light(made):

@@ -46,6 +46,7 @@ class Crops:
         self._arrays = MappedArrays(scratch)
         self._known: dict[str, tuple[Capture, Exposure]] = {}
         """What stays in memory of each frame: all but its pixels."""
+        self._with_lamps: set[str] = set()
         self._sources: dict[str, tuple[Source, Frame]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,7 +84,8 @@ class Crops:
         whole, tags = self._whole_source(pair)
         part = whole.crop(*box)
         if not whole.noiseless:
-            return part.with_neutral_lamps(tags.white_balance), tags
+            has_lamps = pair.reference_id in self._with_lamps
+            return part.with_neutral_lamps(tags.white_balance) if has_lamps else part, tags
         assert self.pairs.profile
         model, window = self.pairs.profile.sensor, part.image.window
         area = model.calibrated[0].usable_area
@@ -120,6 +122,8 @@ class Crops:
                 source = Source(whole.image, noiseless=pair.entry.has_noiseless_source)
                 neutral = source.with_neutral_lamps(whole.tags.white_balance)
                 whole = replace(whole, values=neutral.image.values)
+                if neutral.captured:
+                    self._with_lamps.add(pair.reference_id)
             self._known[key] = replace(whole, values=blank(whole.values.shape)), exposure_of(whole)
 
         def map_in_place() -> Array | None:

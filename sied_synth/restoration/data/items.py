@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sied_synth.compiled import Array
+from sied_synth.compiled import Array, kernel
 from sied_synth.dataset.capture import Capture
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import BAYER, MONO, Cfa, cfa_name, shift_cfa
@@ -84,14 +84,24 @@ class ItemFormat:
         if not self.packed:
             return mosaic[None]
         y, x = divmod("".join(cfa).index("R"), 2)
-        places = (y, x), (y, 1 - x), (1 - y, x), (1 - y, 1 - x)
-        return np.stack([mosaic[row::2, column::2] for row, column in places])
+        planes = np.empty((4, len(mosaic) // 2, mosaic.shape[1] // 2), np.float32)
+        _pack(np.ascontiguousarray(mosaic, np.float32), x, y, planes)
+        return planes
 
     def _law(self, values: Array | float, clean: Array, cfa: Cfa) -> Array:
         if isinstance(values, np.ndarray):
             return self._planes(values.astype(np.float32, copy=False), cfa)
         shape = (4, *(side // 2 for side in clean.shape)) if self.packed else (1, *clean.shape)
         return np.full(shape if self.noise_maps else (1, 1, 1), values, np.float32)
+
+
+@kernel
+def _pack(mosaic: Array, red_x: int, red_y: int, planes: Array) -> None:
+    for y in range(2 * planes.shape[1]):
+        row, first = mosaic[y], 2 * (y % 2 ^ red_y)
+        even, odd = planes[first + red_x, y // 2], planes[first + 1 - red_x, y // 2]
+        for x in range(len(even)):
+            even[x], odd[x] = row[2 * x], row[2 * x + 1]
 
 
 @lru_cache(maxsize=256)
