@@ -44,12 +44,10 @@ def test_the_page_on_your_own_network(tmp_path):
         run(tmp_path, *shlex.split(line)[1:])
     with chdir(tmp_path):
         exec("\n".join(blocks("own-network.md", "python")), names := {})
-    assert (
-        abs(
-            names["picture"] - names["item"]["reference"].numpy().T.swapaxes(0, 1).astype(int)
-        ).mean()
-        < 4
-    )
+    (x, y), scene = names["item"]["corner"].tolist(), names["item"]["scene"]
+    whole = ss.render(ss.read_frame(tmp_path / f"dataset/reference_raw/{scene}_0.dng"))
+    difference = names["picture"].astype(int) - whole[y : y + 128, x : x + 128]
+    assert abs(difference[4:-4, 4:-4]).mean() < 0.1  # only rounding differs
 
 
 def test_the_walkthrough(studio, tmp_path):

@@ -51,6 +51,8 @@ def test_photographs_alone_are_enough(tmp_path):
     run(tmp_path, "train", "--preset", "tiny.toml", "--steps", 2)
     run(tmp_path, "restore", f"dataset/{first['low']}")
     assert Image.open(next((tmp_path / "restored").iterdir())).size == (263, 201)
+    scored = run(tmp_path, "evaluate", "--no-lpips")
+    assert "another camera" not in scored.output
     assert len({item["low"].shape for item in ss.FreshNoise(tmp_path / "dataset", length=9)}) == 1
 
 

@@ -20,7 +20,7 @@ _KEPT_MAPS = 8  # all that one state can have, so an eta search repeats each map
 _kept = threading.local()
 
 
-def is_inside(window: Window, area: Window) -> bool:
+def _is_inside(window: Window, area: Window) -> bool:
     """Whether a window ends before the area's right and lower edges."""
     right, bottom = area.x + area.width, area.y + area.height
     return window.x + window.width <= right and window.y + window.height <= bottom
@@ -29,7 +29,7 @@ def is_inside(window: Window, area: Window) -> bool:
 def covering(sensor: SensorState, window: Window) -> SensorState:
     """The sensor itself if its usable area holds the window, and else one that is large enough."""
     area = sensor.usable_area
-    if area is window or is_inside(window, area):
+    if area is window or _is_inside(window, area):
         return sensor
     width = max(window.x + window.width, area.x + area.width)
     height = max(window.y + window.height, area.y + area.height)
@@ -41,6 +41,9 @@ def covering(sensor: SensorState, window: Window) -> SensorState:
         return tuple(WeightedMap(larger(values), weight) for values, weight in maps)
 
     darks, current = sensor.darks, sensor.dark_current
+    if darks:
+        real = darks.pixels, darks.rows, darks.columns, darks.sigma_dn
+        darks = _LargerBank(*real, real=darks, width=width, height=height)
     return replace(
         sensor,
         camera=sensor.camera.model_copy(update={"width": width, "height": height}),
@@ -50,10 +53,7 @@ def covering(sensor: SensorState, window: Window) -> SensorState:
         gain_map=None if sensor.gain_map is None else larger(sensor.gain_map),
         live_map=None if sensor.live_map is None else larger(sensor.live_map),
         dark_current=current and replace(current, rates_e_per_s=larger(current.rates_e_per_s)),
-        darks=darks
-        and _LargerBank(
-            darks.pixels, darks.rows, darks.columns, darks.sigma_dn, darks, width, height
-        ),
+        darks=darks,
     )
 
 
