@@ -11,6 +11,8 @@ from tempfile import TemporaryDirectory
 
 ALL = (
     "noise",
+    "traits",
+    "reading",
     "calibration",
     "generation",
     "photos",

@@ -100,7 +100,7 @@ def test_clean_and_the_law_are_those_of_the_cameras_own_captures(made, name):
         assert real.var(0, ddof=1)[part].mean() == pytest.approx(variance[part].mean(), rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["nikon", "phone", "cooled-ccd"])
+@pytest.mark.parametrize("name", ["nikon", "sony", "phone", "cooled-ccd"])
 def test_the_law_holds_for_sensors_with_traits(tmp_path, name):
     """Coarse readouts, gain and noise maps, a filter, stuck pixels and dark current."""
     camera = ss.SimulatedCamera.named(name, width=240, height=180)

@@ -83,8 +83,7 @@ class Shot:
         if self.photo_origin:
             return 0.0
         image = source.captured or source.image
-        signal = image.values[self._saturated] - image.sensor.mean_black_dn
-        return float(signal.sum() / image.values.size / image.expo_dn)
+        return float(image.signal_at(*self._saturated).sum() / image.values.size / image.expo_dn)
 
     def sources(self, settings: Settings) -> dict[str, Source]:
         """Those that may be used, the preferred first. Raises Skip where there is none."""
@@ -179,7 +178,8 @@ def load_shot(
         notes.append("it states no white balance, so the dataset's is used")
     if scene.short:
         short = as_source(frame := read(scene.short))
-        if fault := check_pair(frame, long, source.image.sensor.saturation_dn):
+        box, saturation_dn = source.image.usable_box(), source.image.sensor.saturation_dn
+        if fault := check_pair(frame.crop(*box), long.crop(*box), saturation_dn):
             if fault.kind == "swapped" or choice == "short":
                 raise Skip(fault.text)
             notes.append(f"{fault.text}, {LONG_ONLY}")

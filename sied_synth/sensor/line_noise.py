@@ -16,6 +16,7 @@ from sied_synth.compiled import Array
 _SURE = 4.0  # standard errors by which a band must differ from the rest, among some 20 bands
 _PEAK_CHANCE = 1e-3  # that noise alone gives a false peak anywhere in a spectrum
 _BANDS_AN_OCTAVE = 2
+_WIDE_FREEDOM = 100  # degrees of freedom in the lowest wide band, which give its power to 14%
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,23 +54,36 @@ class LineSpectrum:
 
 
 def _smoothed(power: Array, freedom: int) -> Array:
-    """The spectrum without its sampling noise: a floor, the bands that differ, and sharp peaks."""
-    frequency = np.arange(len(power))
-    band = np.floor(_BANDS_AN_OCTAVE * np.log2(np.maximum(frequency, 1))).astype(int)
-    measured = frequency > 0  # a frame's mean is its offset, and was taken out
+    """The spectrum without its sampling noise.
 
-    def band_means(used: Array) -> tuple[Array, Array]:
+    Sharp peaks and narrow bands that stand out keep their own power. The rest is flat, unless its
+    wide bands clearly differ.
+    """
+    frequency = np.arange(len(power))
+    narrow = np.floor(_BANDS_AN_OCTAVE * np.log2(np.maximum(frequency, 1))).astype(int)
+    wide = np.maximum(narrow, narrow[min(_WIDE_FREEDOM // freedom, len(power) - 1)])
+    used = frequency > 0  # a frame's mean is its offset, and was taken out
+
+    def band_means(band: Array) -> tuple[Array, Array]:
         counts = np.maximum(np.bincount(band, used), 1)
         return (np.bincount(band, power * used) / counts)[band], counts[band]
 
+    def differs(band: Array, expected: Array | float) -> Array:
+        means, counts = band_means(band)
+        # The cube root of a chi-square variable is nearly Gaussian (Wilson and Hilferty).
+        spread = np.sqrt(2 / (9 * freedom * counts))
+        ratio = np.cbrt(means / np.maximum(expected, 1e-30))
+        return np.asarray(used & (abs(ratio - 1 + spread**2) > _SURE * spread))
+
     # A chi-square variable exceeds k + 2 sqrt(k t) + 2 t with a chance under exp(-t).
     t = math.log(len(power) / _PEAK_CHANCE)
-    peak = power > band_means(measured)[0] * (1 + 2 * math.sqrt(t / freedom) + 2 * t / freedom)
-    means, counts = band_means(measured & ~peak)
-    floor = max(float(np.median(means)), 1e-30)
-    # The cube root of a chi-square variable is nearly Gaussian (Wilson and Hilferty).
-    spread = np.sqrt(2 / (9 * freedom * counts))
-    differs = abs(np.cbrt(means / floor) - 1 + spread**2) > _SURE * spread
-    plain = measured & ~peak & ~differs
-    smooth = np.where(differs & measured, means, power[plain].mean() if plain.any() else floor)
-    return np.where(peak, power, smooth)
+    peak = power > band_means(narrow)[0] * (1 + 2 * math.sqrt(t / freedom) + 2 * t / freedom)
+    used &= ~peak
+    # A slope across the sensor lies in the lowest narrow bands, and must not lift their wide one.
+    narrow_means = band_means(narrow)[0]
+    usual = np.array([np.median(narrow_means[wide == band]) for band in np.unique(wide)])
+    odd = differs(narrow, usual[np.unique(wide, return_inverse=True)[1]])
+    used &= ~odd
+    flat = band_means(np.zeros_like(wide))[0]
+    smooth = band_means(wide)[0] if differs(wide, flat).any() else flat
+    return np.where(peak, power, np.where(odd, narrow_means, smooth))
