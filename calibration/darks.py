@@ -210,8 +210,8 @@ def _arrays(
     iso: int,
 ) -> IsoArrays:
     shape, period, count = analog.level.shape, len(black), len(strips)
-    rows = (pattern.rows[:count] / analog.slope).astype(np.float32)
-    columns = (pattern.columns[:count] / analog.slope).astype(np.float32)
+    rows = (pattern.rows[: bank.MAX_DARKS] / analog.slope).astype(np.float32)
+    columns = (pattern.columns[: bank.MAX_DARKS] / analog.slope).astype(np.float32)
     pixels = np.empty((count, *strips[0].shape), np.float16)
     for index, recorded in enumerate(strips):
         part = bank.strip_of(index, count, shape, period)

@@ -1,5 +1,7 @@
 """Saturated lamps in a mosaic. All their colours clip alike, so white balance turns them pink."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -14,31 +16,50 @@ _LOWEST_SATURATION = 0.75  # of the expected; as in LibRaw, a lower maximum is a
 
 def seen_saturation_dn(mosaic: Array, cfa: Cfa, black_dn: float, expected_dn: float) -> float:
     """Where the sensor clips: as expected, unless all colours pile up at a value a little lower."""
-    highest = mosaic.max()
+    return _seen_saturation_dn(mosaic, _row_peaks(mosaic), cfa, black_dn, expected_dn)
+
+
+def _row_peaks(mosaic: Array) -> Array:
+    """One pass over the pixels, after which only the rows that hold a lamp need be read."""
+    return np.asarray(mosaic.max(axis=1))
+
+
+def _seen_saturation_dn(
+    mosaic: Array, peaks: Array, cfa: Cfa, black_dn: float, expected_dn: float
+) -> float:
+    highest = peaks.max()
     if not black_dn + _LOWEST_SATURATION * (expected_dn - black_dn) <= highest < expected_dn:
         return expected_dn
-    rows, columns = np.divmod(np.flatnonzero(mosaic == highest), mosaic.shape[1])
-    colours = colour_index(cfa)[rows % len(cfa), columns % len(cfa)]
+    rows = np.flatnonzero(peaks == highest)
+    found, columns = np.divmod(np.flatnonzero(mosaic[rows] == highest), mosaic.shape[1])
+    colours = colour_index(cfa)[rows[found] % len(cfa), columns % len(cfa)]
     piled_up = np.bincount(colours, minlength=3).min() >= _LAMP_PIXELS
     return float(highest) if piled_up else expected_dn
 
 
 def with_neutral_lamps(
-    mosaic: Array, cfa: Cfa, black_dn: float, saturation_dn: float, white_balance: Triple | None
+    mosaic: Array, cfa: Cfa, black_dn: float, expected_dn: float, white_balance: Triple | None
 ) -> Array:
     """Beside each saturated green pixel, lower red and blue until they balance to no more than it.
 
     The ISP does this as it clips at white. A darkened frame no longer shows where its source was
-    saturated, so for that it must be done beforehand.
+    saturated, so for that it must be done beforehand. `expected_dn` is the sensor's saturation.
     """
-    if white_balance is None or mosaic.max() < saturation_dn:
+    if white_balance is None:
         return mosaic
-    colours = colour_index(cfa)
-    saturated = tile_over(colours == _GREEN, mosaic.shape) & (mosaic >= saturation_dn)
+    peaks = _row_peaks(mosaic)
+    saturation_dn = _seen_saturation_dn(mosaic, peaks, cfa, black_dn, expected_dn)
+    if peaks.max() < saturation_dn:
+        return mosaic
+    rows = np.flatnonzero(with_neighbours((peaks >= saturation_dn)[None]))
+    part, colours = mosaic[rows], tile_over(colour_index(cfa), (len(cfa), mosaic.shape[1]))
+    phases = rows % len(cfa)
+    saturated = (colours == _GREEN)[phases] & (part >= math.ceil(saturation_dn))
     balance = np.maximum(np.array(white_balance)[colours], 1)
     neutral_dn = np.rint(black_dn + (saturation_dn - black_dn) / balance).astype(mosaic.dtype)
-    ceiling_dn = tile_over(neutral_dn, mosaic.shape)
-    return np.minimum(mosaic, ceiling_dn, out=mosaic.copy(), where=with_neighbours(saturated))
+    neutral = mosaic.copy()
+    neutral[rows] = np.minimum(part, neutral_dn[phases], out=part, where=with_neighbours(saturated))
+    return neutral
 
 
 def with_neighbours(mask: Array) -> Array:

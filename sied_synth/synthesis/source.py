@@ -54,7 +54,7 @@ class Source:
             return self
         image, black_dn = self.image, self.image.sensor.mean_black_dn
         values = with_neutral_lamps(
-            image.values, image.cfa, black_dn, image.saturation_dn, white_balance
+            image.values, image.cfa, black_dn, image.sensor.saturation_dn, white_balance
         )
         if values is image.values:
             return self

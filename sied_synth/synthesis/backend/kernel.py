@@ -294,11 +294,11 @@ def _read_out(
     _fetch_below(out, BLOCK)
     for i in range(len(level)):
         fixed = fma(from_half(a[i]), first.weight, fma(from_half(b[i]), second.weight, row))
-        level[i] = fma(level[i], dark.gain, fma(read[i], read_scale, columns[i])) + fixed
-    if effects is not None:  # noqa: SIM102
-        if len(effects.lookup):
-            look_up(effects, dark.saturation, y, start, level, index, out)
-            return
-    for i in range(len(level)):
-        value = int32(np.rint(smaller(level[i], dark.saturation)))
+        analog = fma(level[i], dark.gain, fma(read[i], read_scale, columns[i])) + fixed
+        value = int32(np.rint(smaller(analog, dark.saturation)))
         out[i] = smaller(larger(value, int32(0)), int32(65535))  # one saturating instruction
+        if effects is not None:
+            level[i] = analog
+    if effects is not None:  # noqa: SIM102
+        if len(effects.lookup):  # the camera's own values then replace the whole numbers
+            look_up(effects, dark.saturation, y, start, level, index, out)
