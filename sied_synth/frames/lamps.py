@@ -11,6 +11,8 @@ from sied_synth.frames.frame import Triple
 
 _GREEN = 1
 _LAMP_PIXELS = 4  # of each colour; noise alone seldom gives even two pixels the highest value
+_GLANCED_ROWS = 6  # a highlight that is no taller is a speck, and its colour can't be seen
+_ALWAYS_READ = 2**20  # pixels, which take no time worth saving
 _LOWEST_SATURATION = 0.75  # of the expected; as in LibRaw, a lower maximum is a dim scene's
 
 
@@ -45,7 +47,7 @@ def with_neutral_lamps(
     The ISP does this as it clips at white. A darkened frame no longer shows where its source was
     saturated, so for that it must be done beforehand. `expected_dn` is the sensor's saturation.
     """
-    if white_balance is None:
+    if white_balance is None or not _has_lamps(mosaic, cfa, black_dn, expected_dn):
         return mosaic
     peaks = _row_peaks(mosaic)
     saturation_dn = _seen_saturation_dn(mosaic, peaks, cfa, black_dn, expected_dn)
@@ -60,6 +62,14 @@ def with_neutral_lamps(
     neutral = mosaic.copy()
     neutral[rows] = np.minimum(part, neutral_dn[phases], out=part, where=with_neighbours(saturated))
     return neutral
+
+
+def _has_lamps(mosaic: Array, cfa: Cfa, black_dn: float, expected_dn: float) -> bool:
+    """From a few of the rows, since reading all would add a tenth to the time of darkening."""
+    step = len(cfa) * -(-_GLANCED_ROWS // len(cfa)) + 1  # so the rows meet the CFA's in order
+    few = mosaic[::step] if mosaic.size > _ALWAYS_READ else mosaic
+    peaks = _row_peaks(few)
+    return bool(peaks.max() >= _seen_saturation_dn(few, peaks, cfa, black_dn, expected_dn))
 
 
 def with_neighbours(mask: Array) -> Array:
