@@ -8,6 +8,7 @@ import pytest
 
 import sied_synth as ss
 from sied_synth.calibration import bank
+from sied_synth.sensor.line_noise import LineSpectrum
 from sied_synth.simulation import traits
 from tests.helpers import calibrated
 
@@ -89,3 +90,14 @@ def test_a_profile_takes_4_bytes_a_pixel_and_20_mb_an_iso(tmp_path):
     profile = ss.calibrate(tmp_path / "darks", out=tmp_path / "profile")
     size = sum(path.stat().st_size for path in profile.path.iterdir())
     assert size <= 4 * camera.width * camera.height + 20e6
+
+
+@pytest.mark.parametrize("length", [1024, 96], ids=["whole", "crop"])
+def test_drawn_rows_have_the_correlation_of_the_real_ones(length):
+    """A moving mean of 6 white values correlates by 1 - lag / 6."""
+    rng = np.random.default_rng(3)
+    real = np.array([np.convolve(rng.normal(size=1029), np.ones(6), "valid") for _ in range(8)])
+    spectrum = LineSpectrum.measured(real).over(length)
+    rows = np.array([spectrum.draw(rng) for _ in range(400)])
+    found = [np.mean(rows[:, lag:] * rows[:, : length - lag]) for lag in (0, 1, 3, 8)]
+    assert found == pytest.approx([1, 5 / 6, 0.5, 0], abs=0.06)

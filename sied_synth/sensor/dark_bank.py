@@ -45,9 +45,14 @@ class DarkBank:
         return bool(self.pixels.shape[1] == height)
 
     def draw_places(
-        self, height: int, period: int, split: Split | None, rng: np.random.Generator
+        self,
+        height: int,
+        of_sensor: int,
+        period: int,
+        split: Split | None,
+        rng: np.random.Generator,
     ) -> tuple[Array, Array]:
-        """Where each row of the sensor finds its pixel noise.
+        """Where each of `height` rows finds its pixel noise, on a sensor `of_sensor` rows high.
 
         Returns the row of the bank, counted through all its darks, and the column to start at.
         The last quarter of the darks is kept for the test split.
@@ -57,19 +62,18 @@ class DarkBank:
         first, end = {"train": (0, max(first_test, 1)), "test": (first_test, count)}.get(
             split or "", (0, count)
         )
-        if self.is_whole(height):  # one dark, shifted by whole CFA tiles
+        if self.is_whole(of_sensor):  # one dark, shifted by whole CFA tiles
             dark = rng.integers(first, end)
             down, across = (period * rng.integers(side // period) for side in (rows, columns))
-            places = np.arange(dark * rows + down, (dark + 1) * rows + down)
+            places = np.arange(height) + (dark * rows + down)
             places[rows - down :] -= rows
-            return places, np.full(rows, across)
+            return places, np.full(height, across)
         # Strips are dealt out in short runs of rows. Each run is used once before any is used
         # again, and each use has its own sideways shift, so no two parts of a frame look alike.
         run = max(min(self._correlated_rows, rows) // period, 1) * period
         runs_a_dark, needed = max(rows // run, 1), -(-height // run)
         runs = (end - first) * runs_a_dark
-        decks = np.tile(np.arange(runs), (-(-needed // runs), 1))
-        dealt = rng.permuted(decks, axis=1).ravel()[:needed]
+        dealt = np.concatenate([rng.permutation(runs) for _ in range(0, needed, runs)])[:needed]
         starts = (first + dealt // runs_a_dark) * rows + dealt % runs_a_dark * run
         shifts = rng.integers(max(columns // period, 1), size=needed) * period
         places = (starts[:, None] + np.arange(run) % rows).ravel()

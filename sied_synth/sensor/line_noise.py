@@ -7,7 +7,7 @@ sensor to the other a slope. A Fourier series would wrap it round into a step.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -44,6 +44,12 @@ class LineSpectrum:
             return white
         return np.fft.irfft(white * self._cosines, 2 * self.length)[: self.length]
 
+    def over(self, length: int) -> "LineSpectrum":
+        """The same noise over fewer lines. What varies more slowly than they do is a constant."""
+        if self.amplitudes is None:
+            return LineSpectrum(length, None)
+        return self if length >= self.length else _shortened(self, length)
+
     @cached_property
     def _cosines(self) -> Array:
         """The weights that make an inverse FFT of twice the length a sum of these cosines."""
@@ -51,6 +57,14 @@ class LineSpectrum:
         cosines = self.amplitudes * half_step * math.sqrt(2 * self.length)
         cosines[0] *= math.sqrt(2)  # a constant has twice the mean square of a cosine
         return np.asarray(cosines, np.complex64)
+
+
+@lru_cache(maxsize=256)
+def _shortened(spectrum: LineSpectrum, length: int) -> LineSpectrum:
+    assert spectrum.amplitudes is not None
+    nearest = np.rint(np.arange(spectrum.length) * length / spectrum.length).astype(int)
+    power = np.bincount(np.minimum(nearest, length - 1), spectrum.amplitudes**2)
+    return LineSpectrum(length, np.sqrt(power / power.mean()))
 
 
 def _smoothed(power: Array, freedom: int) -> Array:

@@ -59,6 +59,7 @@ def draw_recipe(
     split: Split | None = None,
     chart: StandardChart | None = None,
     with_eta: bool = True,
+    window_alone: bool = False,
 ) -> DrawnRecipe | None:
     """Draw a level and an ISO, and find the scale that brings a source there.
 
@@ -88,7 +89,13 @@ def draw_recipe(
     ratio = exposure_ratio(light, sources[name])
     scale = ratio * search.factor  # Eq. 1's bracket, ratio + eta
     recipe = Recipe(
-        light.sensor, scale, seed, target.noise, split, black_drift_e=target.black_drift_e
+        light.sensor,
+        scale,
+        seed,
+        target.noise,
+        split,
+        black_drift_e=target.black_drift_e,
+        window_alone=window_alone,
     )
     return DrawnRecipe(recipe, name, light, ratio, search)
 

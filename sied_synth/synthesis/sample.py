@@ -38,6 +38,8 @@ class Recipe:
     """(p, p): for a layout that can't store the sensor's own black."""
     black_drift_e: float = 0.0
     """The sigma of a frame offset beyond the one that was measured."""
+    window_alone: bool = False
+    """For a training crop, whose noise need not be that of any whole frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,9 @@ def synthesise(recipe: Recipe, source: Source, threads: int = 1) -> Sample:
     if noise.allows_for_source and not source.noiseless:
         thinning = plan_thinning(image.sensor, noise, recipe.scale)
     to_add = thinning.to_add if thinning else None
-    terms = draw_frame_terms(noise, image.window, rng, recipe.split, to_add, recipe.black_drift_e)
+    terms = draw_frame_terms(
+        noise, image.window, rng, recipe.split, to_add, recipe.black_drift_e, recipe.window_alone
+    )
     values = darken_values(image, recipe.scale, thinning, terms, rng, threads)
     dark = SensorImage(values, image.window, noise.sensor)
     return Sample(source.scene, dark, terms.offset_dn, noise)

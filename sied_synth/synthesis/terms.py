@@ -83,30 +83,33 @@ def draw_frame_terms(
     split: Split | None = None,
     to_add: Variances | None = None,
     extra_drift_e: float = 0.0,
+    window_alone: bool = False,
 ) -> FrameTerms:
     """Everything is drawn for the whole sensor, so a crop gets the noise of its place.
 
+    `window_alone` gives that up, for noise of the same kind that is quicker to draw.
     `to_add` is less than the model's own noise where a real source brings some of it along.
     `extra_drift_e` is the sigma of an offset beyond the measured one.
     """
     sensor, camera = noise.sensor, noise.sensor.camera
     pixel, row, column, departure = to_add or model_variances(noise)
-    own_rows, own_columns = (
-        slice(window.y, window.y + window.height),
-        slice(window.x, window.x + window.width),
-    )
-    row_spectrum, column_spectrum = (
-        LineSpectrum(camera.height, None),
-        LineSpectrum(camera.width, None),
-    )
+    height, width, top, left = camera.height, camera.width, window.y, window.x
+    if window_alone:
+        top, left = window.y % window.period, 0
+        height, width = top + window.height, window.width
+    own_rows, own_columns = slice(top, top + window.height), slice(left, left + window.width)
+    row_spectrum, column_spectrum = LineSpectrum(height, None), LineSpectrum(width, None)
     bank = None
     if noise.bank_sigma_dn:
         if not (darks := sensor.darks):
             raise InputError("This profile holds no real darks. Use the one that calibrate wrote.")
-        rows, first_columns = darks.draw_places(camera.height, sensor.period, split, rng)
+        rows, first_columns = darks.draw_places(height, camera.height, sensor.period, split, rng)
         weight = noise.bank_sigma_dn / darks.sigma_dn
         bank = BankNoise(darks.pixels, weight, rows[own_rows], first_columns[own_rows] + window.x)
-        row_spectrum, column_spectrum = darks.row_spectrum, darks.column_spectrum
+        row_spectrum, column_spectrum = (
+            darks.row_spectrum.over(height),
+            darks.column_spectrum.over(width),
+        )
         # A row of the bank has a mean of 0, which independent pixels would not. So has a column.
         from_bank = pixel * noise.bank_sigma_dn**2 / noise.pixel_variance_dn2
         row += from_bank / darks.pixels.shape[2]

@@ -77,7 +77,8 @@ class Crops:
             return None
         source = self._whole_source(pair)[0]
         sources = {"long": replace(source, for_burst=True) if for_burst else source}
-        return draw_recipe(dataset.target(pair.band), sources, int(rng.integers(2**62)), pair.split)
+        seed = int(rng.integers(2**62))
+        return draw_recipe(dataset.target(pair.band), sources, seed, pair.split, window_alone=True)
 
     def source(self, pair: Pair, box: Box) -> tuple[Source, Frame]:
         """A part of the pair's reference, ready to darken, and the reference's tags."""
