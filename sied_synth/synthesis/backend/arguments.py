@@ -63,8 +63,9 @@ class Effects(NamedTuple):
     tap_offsets: Array
     """(n, 2) int64: x and y."""
     tap_weights: Array
+    """Filled up with zeros to a multiple of five."""
     reach: int
-    """The filter's, in rows."""
+    """The filter's, in pixels."""
     share_maps: tuple[Plane, ...]
     """These are added to `Dark.pixel_share`."""
     live: Plane

@@ -96,7 +96,8 @@ def _effects(terms: FrameTerms) -> Effects | None:
     has_maps = share_maps or sensor.gain_map is not None or sensor.live_map is not None
     if not (has_maps or dark_current or sensor.filter_taps or sensor.readout):
         return None
-    taps = np.array(sensor.filter_taps).reshape(-1, 3)
+    taps = np.array([*sensor.filter_taps, *[(0, 0, 0)] * (-len(sensor.filter_taps) % 5)])
+    taps = taps.reshape(-1, 3)
     lookup, starts = sensor.readout.lookup if sensor.readout else _NO_LOOKUP
     rates = dark_current.rates_e_per_s if dark_current else None
     return Effects(
@@ -106,7 +107,7 @@ def _effects(terms: FrameTerms) -> Effects | None:
         dark_current=plane_under(window, rates, sensor.added_seconds),
         tap_offsets=taps[:, :2].astype(np.int64, order="C"),
         tap_weights=taps[:, 2].astype(np.float32),
-        reach=int(abs(taps[:, 1]).max(initial=0)),
+        reach=int(abs(taps[:, :2]).max(initial=0)),
         share_maps=planes_under(window, share_maps, VARIANCE_PLANES),
         live=plane_under(window, sensor.live_map),
         lookup=lookup,

@@ -4,12 +4,12 @@ import numpy as np
 from numpy import float32, int32, uint32
 
 from sied_synth.compiled import Array, expression, inline
-from sied_synth.instructions import fma, from_half
+from sied_synth.instructions import fma, from_half, prefetch
 from sied_synth.sensor.planes import Plane
 from sied_synth.sensor.readout import LOOKUP_STEPS
 from sied_synth.synthesis.backend.arguments import Dark, Effects
 from sied_synth.synthesis.backend.counts import draw_counts
-from sied_synth.synthesis.backend.lanes import ONE, ZERO, Lane, fill_bits, larger, smaller
+from sied_synth.synthesis.backend.lanes import BLOCK, ONE, ZERO, Lane, fill_bits, larger, smaller
 
 
 @expression
@@ -18,9 +18,17 @@ def block_of(plane: Plane, y: int, start: int) -> Array:
 
 
 @inline
+def fetch_below(values: Array, stride: int) -> None:
+    """The next row's block of 16-bit values, which the processor can't foresee in a crop."""
+    for i in range(0, BLOCK, 32):
+        prefetch(values, stride + i)
+
+
+@inline
 def divide_by_gain_map(effects: Effects, y: int, start: int, electrons: Array) -> None:
     if effects.gain_map.weight:
         gain = block_of(effects.gain_map, y, start)
+        fetch_below(gain, effects.gain_map.stride)
         for i in range(len(electrons)):
             electrons[i] /= from_half(gain[i])
 
@@ -54,19 +62,36 @@ def add_filtered(
     effects: Effects, ring: Array, y: int, height: int, start: int, out: Array
 ) -> None:
     """Add the filter's output for row `y`. `ring` holds the last few rows, by their number."""
-    width, n = ring.shape[1], len(out)
-    for tap in range(len(effects.tap_weights)):
-        dx, dy = effects.tap_offsets[tap, 0], effects.tap_offsets[tap, 1]
-        row, weight = ring[_neighbour(y, dy, height) % len(ring)], effects.tap_weights[tap]
-        first, end = min(max(-dx - start, 0), n), max(min(width - dx - start, n), 0)
-        end = max(first, end)
-        inner, neighbours = out[first:end], row[max(start + first + dx, 0) :]
+    width, n, taps = ring.shape[1], len(out), len(effects.tap_weights)
+    first = min(max(effects.reach - start, 0), n)
+    end = max(min(width - effects.reach - start, n), first)
+    inner, x = out[first:end], start + first
+    # Five taps, which is the commonest filter, take one pass over the block.
+    for tap in range(0, taps if end > first else 0, 5):
+        a, b, c, d, e = (
+            _tap_row(effects, ring, tap, y, height, x),
+            _tap_row(effects, ring, tap + 1, y, height, x),
+            _tap_row(effects, ring, tap + 2, y, height, x),
+            _tap_row(effects, ring, tap + 3, y, height, x),
+            _tap_row(effects, ring, tap + 4, y, height, x),
+        )
+        weights = effects.tap_weights[tap:]
+        of_a, of_b, of_c, of_d, of_e = weights[0], weights[1], weights[2], weights[3], weights[4]
         for i in range(len(inner)):
-            inner[i] = fma(weight, neighbours[i], inner[i])
-        for i in range(first):
-            out[i] = fma(weight, row[_neighbour(start + i, dx, width)], out[i])
-        for i in range(end, n):
-            out[i] = fma(weight, row[_neighbour(start + i, dx, width)], out[i])
+            total = fma(of_c, c[i], fma(of_b, b[i], fma(of_a, a[i], inner[i])))
+            inner[i] = fma(of_e, e[i], fma(of_d, d[i], total))
+    for edge in range(first + n - end):
+        i = edge if edge < first else end + edge - first
+        for tap in range(taps):
+            dx, dy = effects.tap_offsets[tap, 0], effects.tap_offsets[tap, 1]
+            value = ring[_neighbour(y, dy, height) % len(ring), _neighbour(start + i, dx, width)]
+            out[i] = fma(effects.tap_weights[tap], value, out[i])
+
+
+@expression
+def _tap_row(effects: Effects, ring: Array, tap: int, y: int, height: int, x: int) -> Array:
+    offset = effects.tap_offsets[tap]
+    return ring[_neighbour(y, offset[1], height) % len(ring), x + offset[0] :]
 
 
 @inline
@@ -98,6 +123,7 @@ def apply_maps(
     for plane in effects.share_maps:
         if plane.weight:
             values = block_of(plane, y, start)
+            fetch_below(values, plane.stride)
             for i in range(n):
                 share[i] = fma(from_half(values[i]), plane.weight, share[i])
     for i in range(n):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, int32
 
 from sied_synth.compiled import Array, inline, kernel
-from sied_synth.instructions import fma, from_half, prefetch
+from sied_synth.instructions import fma, from_half
 from sied_synth.synthesis.backend.arguments import Dark, Effects, Light
 from sied_synth.synthesis.backend.counts import draw_counts, log_none_per_mean
 from sied_synth.synthesis.backend.effects import (
@@ -17,6 +17,7 @@ from sied_synth.synthesis.backend.effects import (
     apply_maps,
     block_of,
     divide_by_gain_map,
+    fetch_below,
     look_up,
 )
 from sied_synth.synthesis.backend.lanes import (
@@ -97,7 +98,17 @@ def _rows(
                         effects, y, start, dark_key, column, electrons, work, integers
                     )
                 if lag:
-                    _swap_with_ring(light, rings, y, lag, start, source, electrons, uncounted)
+                    _swap_with_ring(
+                        light,
+                        rings,
+                        y,
+                        lag,
+                        start,
+                        source,
+                        electrons,
+                        uncounted,
+                        dark.share_per_uncounted_e != 0,
+                    )
                     if y - lag < top:
                         continue
                     add_filtered(effects, rings[0], y - lag, height, start, electrons)
@@ -115,13 +126,14 @@ def _source_electrons(
     (first, second, third), period, scale = light.pattern, len(light.black), light.e_per_dn
     source, black = block_of(light.source, y, start), light.black[y % period, start % period :]
     pattern, weight = block_of(first, y, start), -first.weight
-    _fetch_below(source, light.source.stride)
-    _fetch_below(pattern, first.stride)
+    fetch_below(source, light.source.stride)
+    fetch_below(pattern, first.stride)
     for i in range(len(electrons)):
         electrons[i] = fma(from_half(pattern[i]), weight, float32(source[i]) - black[i]) * scale
     for plane in (second, third):
         if plane.weight:
             pattern, weight = block_of(plane, y, start), -plane.weight * scale
+            fetch_below(pattern, plane.stride)
             for i in range(len(electrons)):
                 electrons[i] = fma(from_half(pattern[i]), weight, electrons[i])
     if effects is not None:
@@ -170,6 +182,7 @@ def _swap_with_ring(
     source: Array,
     electrons: Array,
     uncounted: Array,
+    uses_uncounted: bool,
 ) -> None:
     """Put this row's block aside for the filter, and take out that of `lag` rows earlier.
 
@@ -182,12 +195,12 @@ def _swap_with_ring(
         rings[2, now, start:],
     )
     for i in range(len(source)):
-        brought[i] = keep * source[i]
-    for i in range(len(source)):
-        to_filter[i] = electrons[i] - brought[i]
-    _copy(uncounted, kept_uncounted)
+        brought[i] = part = keep * source[i]
+        to_filter[i] = electrons[i] - part
     _copy(rings[1, then, start : start + len(source)], electrons)
-    _copy(rings[2, then, start : start + len(source)], uncounted)
+    if uses_uncounted:
+        _copy(uncounted, kept_uncounted)
+        _copy(rings[2, then, start : start + len(source)], uncounted)
 
 
 @inline
@@ -228,7 +241,7 @@ def _pixel_noise(
     if weight:
         source_row, below = dark.bank_rows[y], min(y + 1, len(dark.bank_rows) - 1)
         next_x = (dark.bank_columns[below] + start) % bank.stride
-        _fetch_below(bank.flat, dark.bank_rows[below] * bank.stride + next_x)
+        fetch_below(bank.flat, dark.bank_rows[below] * bank.stride + next_x)
         done = 0
         while done < len(read):
             x = (dark.bank_columns[y] + start + done) % bank.stride
@@ -251,13 +264,6 @@ def _pixel_noise(
         fill_tukey(bits, dark.tukey_shape, draw, work[1])
         for i in range(len(read)):
             read[i] = fma(dark.tukey, draw[i], read[i])
-
-
-@inline
-def _fetch_below(values: Array, stride: int) -> None:
-    """The next row's block of 16-bit values, which the processor can't foresee in a crop."""
-    for i in range(0, BLOCK, 32):
-        prefetch(values, stride + i)
 
 
 @inline
@@ -289,9 +295,9 @@ def _read_out(
             electrons[i] = fma(from_half(c[i]), weight, electrons[i])
     a, b = block_of(first, y, start), block_of(second, y, start)
     columns, row, level = dark.columns[y % len(dark.columns), start:], dark.rows[y], electrons
-    _fetch_below(a, first.stride)
-    _fetch_below(b, second.stride)
-    _fetch_below(out, BLOCK)
+    fetch_below(a, first.stride)
+    fetch_below(b, second.stride)
+    fetch_below(out, BLOCK)
     for i in range(len(level)):
         fixed = fma(from_half(a[i]), first.weight, fma(from_half(b[i]), second.weight, row))
         analog = fma(level[i], dark.gain, fma(read[i], read_scale, columns[i])) + fixed
