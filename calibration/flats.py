@@ -42,6 +42,8 @@ class FlatsFit:
     gains: list[Gain]
     surface: GainSurface | None = None
     filter_taps: tuple[tuple[int, int, float], ...] = ()
+    may_round_again: bool = False
+    """Whether the camera shades or filters its values, which it may do after rounding them."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def fit_flats(
     for each in found:
         pairs = [at_mean_gain(pair.blocks) for pair in each.pairs]
         gains.append(_fit(pairs, at_mean_gain(each.all_blocks), each, hidden_dn2))
-    return FlatsFit(gains, surface, tuple(taps))
+    return FlatsFit(gains, surface, tuple(taps), bool(is_scaled or taps))
 
 
 def _screen(

@@ -30,6 +30,7 @@ from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.profile import DARK_CURRENT, array_name
 
 _CLAMPING = "clamping of each pixel to its neighbours' range"
+_ROUNDING_SHOWS_DN = 4  # with less read noise, a second rounding shows in a histogram
 _GOOD_GAIN_MARGIN = 0.02  # half of the 4% that a sample's variance may be off by
 _MOST_NONLINEARITY = 0.05  # more than that 4% is worth a dimmer flat
 
@@ -115,6 +116,12 @@ def measure_camera(
         effects = effects.model_copy(update={"dark_current": fit})
         rates = None if rates is None else store.stage_array(stage, DARK_CURRENT, rates)
     findings.advice += [*filter(None, map(advice_on, unsupported)), *_advice(entries, gains)]
+    coarse = [str(e.iso) for e in entries if e.read_sigma_dn < _ROUNDING_SHOWS_DN]
+    if flats.may_round_again and coarse and not entries[0].effects.readout:
+        findings.note(
+            "The camera shades or filters its values. If it rounds them first, samples at ISO "
+            f"{', '.join(coarse)} differ a little from its frames. Prefer higher ISOs, with --iso."
+        )
     shared = SharedEffects(effects, rates)
     return Measured(entries, arrays, shared, unsupported, gains, not flats.gains, histograms)
 
