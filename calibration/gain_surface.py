@@ -21,7 +21,7 @@ from sied_synth.sensor.gain_surface import powers
 
 CELLS = 12
 """Blocks are pooled in this many cells along each side."""
-_LEAST_CHANGE = 0.025  # RMS: a real sensor without colour gains shows 0.023 in dim flats
+_LEAST_CHANGE = 0.025  # RMS: with less, each colour's variance is right to about 4% without a map
 _COST_OF_A_TERM = 12  # in chi-square, about what the Bayesian information criterion asks
 _LEVEL_PRIOR = 0.5  # the sigma of a level term, which lets one level of flats still show colours
 _DARK_PRIOR = 0.1  # how far the darks' variance may be from that of the flats' day
