@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sied_synth.calibration.traits import states_of
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import colour_index
 from sied_synth.report.page import Picture, new_plot, plotted
@@ -19,7 +18,7 @@ _COLOURS = {0: ("red", "#c22f2f"), 1: ("green", "#2b8a57"), 2: ("blue", "#1f5fa8
 
 def trait_pictures(profile: Profile) -> Iterator[Picture]:
     """What differs by ISO is shown for the highest ISO that has it."""
-    states = states_of(profile)[::-1]
+    states = profile.calibrated_states[::-1]
     first = states[0]
     if first.gain_map is not None:
         yield _map(first.gain_map, first.period, "Gain over its mean")

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sied_synth.frames.cfa import colour_index, tile_means
-from sied_synth.sensor.calibrated import SharedEffects, calibrated_state, drift_sigma_dn
+from sied_synth.sensor.calibrated import drift_sigma_dn
 from sied_synth.sensor.documents import IsoProfile
 from sied_synth.sensor.effects import NoiseVariation
 from sied_synth.sensor.profile import Profile
-from sied_synth.sensor.state import SensorState
 
 _NOISE_SENTENCES: dict[NoiseVariation, str] = {
     "colour": "Read noise differs by colour",
@@ -37,14 +36,6 @@ def describe_traits(profile: Profile) -> list[str]:
         for sentence, isos in at_isos.items()
     ]
     return [*_levels(profile), *_gain(profile), *by_iso, *_border(profile), *_dark_current(profile)]
-
-
-def states_of(profile: Profile) -> list[SensorState]:
-    """At each calibrated ISO. Unlike `profile.sensor`, it doesn't need the gain to be known."""
-    shared = SharedEffects(profile.document.effects, profile.dark_current_e_per_s)
-    return [
-        calibrated_state(profile.camera, e, profile.arrays[e.iso], shared) for e in profile.isos
-    ]
 
 
 def _of_iso(entry: IsoProfile, profile: Profile) -> Iterator[str]:
@@ -80,7 +71,7 @@ def _levels(profile: Profile) -> Iterator[str]:
 
 
 def _gain(profile: Profile) -> Iterator[str]:
-    state, colours = states_of(profile)[0], colour_index(profile.camera.pattern)
+    state, colours = profile.calibrated_states[0], colour_index(profile.camera.pattern)
     if state.filter_taps:
         mixed = sum(weight for x, y, weight in state.filter_taps if x or y)
         yield f"The camera filters its pixels: {mixed:.0%} of each comes from its neighbours."
@@ -98,7 +89,7 @@ def _gain(profile: Profile) -> Iterator[str]:
 
 
 def _border_pixels(profile: Profile) -> int:
-    area, camera = states_of(profile)[0].usable_area, profile.camera
+    area, camera = profile.calibrated_states[0].usable_area, profile.camera
     return camera.width * camera.height - area.width * area.height
 
 

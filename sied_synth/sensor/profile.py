@@ -16,6 +16,7 @@ from sied_synth.sensor.built_in import BUILT_IN, built_in_document
 from sied_synth.sensor.calibrated import IsoArrays, SharedEffects, calibrated_state
 from sied_synth.sensor.documents import Camera, IsoProfile, ProfileDocument
 from sied_synth.sensor.model import SensorModel, describe_ranges, supported_ranges
+from sied_synth.sensor.state import SensorState
 from sied_synth.storage import documents
 from sied_synth.storage.files import PathArgument, digest_of, relative_to
 
@@ -103,9 +104,8 @@ class Profile:
         return named
 
     @cached_property
-    def sensor(self) -> SensorModel:
-        """The sensor at any ISO. Raises InputError while the gain is unknown."""
-        self.need_gain()
+    def calibrated_states(self) -> list[SensorState]:
+        """At each calibrated ISO. Unlike `sensor`, it doesn't need the gain to be known."""
         shared = SharedEffects(self.document.effects, self.dark_current_e_per_s)
         if self.camera.built_in:
             none = IsoArrays(fixed=np.zeros((0, 0), np.float16))
@@ -116,7 +116,15 @@ class Profile:
             states = [
                 calibrated_state(self.camera, e, self.arrays[e.iso], shared) for e in self.isos
             ]
-        return SensorModel(states, self.document.closed_gaps, self.document.effects.dark_current)
+        return states
+
+    @cached_property
+    def sensor(self) -> SensorModel:
+        """The sensor at any ISO. Raises InputError while the gain is unknown."""
+        self.need_gain()
+        return SensorModel(
+            self.calibrated_states, self.document.closed_gaps, self.document.effects.dark_current
+        )
 
     def need_gain(self, scenes: Path | None = None) -> None:
         """Refuse a profile without gain, with the command that would fill it in."""
