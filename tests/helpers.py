@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from contextlib import chdir
+from hashlib import sha256
 from pathlib import Path
 
 import cv2
@@ -40,16 +41,21 @@ def manifest(dataset):
     return [json.loads(line) for line in (dataset / "manifest.jsonl").read_text().splitlines()]
 
 
+def files_in(folder):
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path for path in files}
+
+
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+    """A hash of each file, so that a failed comparison names the file and prints no pixels."""
+    return {name: sha256(path.read_bytes()).hexdigest() for name, path in files_in(folder).items()}
 
 
 def copy_of(source, target):
     """A copy that can be written to, even of read-only data."""
-    for name, data in contents(source).items():
+    for name, path in files_in(source).items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
-        (target / name).write_bytes(data)
+        (target / name).write_bytes(path.read_bytes())
     return target
 
 

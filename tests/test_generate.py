@@ -19,7 +19,7 @@ from sied_synth.synthesis.histogram import TILES
 from sied_synth.synthesis.sample import Recipe, synthesise
 from sied_synth.synthesis.source import Source
 from sied_synth.synthesis.standards import load_standards
-from tests.helpers import SMALL, contents, manifest, run, run_json
+from tests.helpers import SMALL, contents, files_in, manifest, run, run_json
 
 CHART = chart_reflectance(SMALL.width, SMALL.height)
 
@@ -54,7 +54,8 @@ def test_files_agree_with_the_manifest_and_with_the_simulated_light(studio):
         electrons = level / SMALL.gain_dn_per_e(sample["iso"])
         assert electrons == pytest.approx(sample["lux"] * true_e_per_lux, rel=0.04, abs=0.06)
     assert len(list((studio / "dataset/reference").iterdir())) == 6
-    for data in (contents(studio / "dataset") | contents(studio / "profile")).values():
+    for path in (*files_in(studio / "dataset").values(), *files_in(studio / "profile").values()):
+        data = path.read_bytes()
         assert str(studio).encode() not in data
 
 

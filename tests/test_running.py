@@ -15,10 +15,11 @@ import pytest
 from distributed import LocalCluster
 
 import sied_synth as ss
+from sied_synth.dataset import folder as dataset_folder
 from sied_synth.dataset import worker
 from sied_synth.dataset.layouts import base
 from sied_synth.storage import locks
-from tests.helpers import contents, copy_of, linked, manifest, run, run_json
+from tests.helpers import contents, copy_of, files_in, linked, manifest, run, run_json
 
 MANY = "--crops-per-scene", "8", "--crop", "200x200"
 
@@ -40,10 +41,15 @@ def wait_for_records(folder, count, running):
 
 
 @pytest.fixture(scope="module")
-def expected(studio, tmp_path_factory):
+def made_in_one_job(studio, tmp_path_factory):
     folder = linked(studio, tmp_path_factory.mktemp("one"), "scenes", "standards", "profile")
     run(folder, "generate", "--jobs", 1, *MANY)
-    return contents(folder / "dataset")
+    return folder / "dataset"
+
+
+@pytest.fixture(scope="module")
+def expected(made_in_one_job):
+    return contents(made_in_one_job)
 
 
 def test_many_jobs(workspace, expected):
@@ -64,6 +70,25 @@ def test_a_band_added_after_an_upgrade_keeps_the_references(workspace, monkeypat
 def test_three_shards_at_once(workspace, expected):
     shards = [start(workspace, "--shard", f"{index}/3", *MANY) for index in range(3)]
     assert [(shard.communicate()[1], shard.returncode)[1] for shard in shards] == [0, 0, 0]
+    assert contents(workspace / "dataset") == expected
+
+
+def test_a_shard_whose_last_sample_comes_while_another_writes_the_index(
+    workspace, made_in_one_job, expected, monkeypatch
+):
+    run(workspace, "generate", "--shard", "0/2", *MANY)
+    late = min((workspace / "dataset/records").iterdir())
+    late.unlink()
+    write_index = dataset_folder.write_index
+
+    def overtaken(*arguments):
+        write_index(*arguments)
+        shutil.copy(made_in_one_job / "records" / late.name, late)
+
+    with monkeypatch.context() as racing:
+        racing.setattr(dataset_folder, "write_index", overtaken)
+        run(workspace, "generate", "--shard", "1/2", *MANY)
+    run(workspace, "generate", "--shard", "0/2", *MANY)
     assert contents(workspace / "dataset") == expected
 
 
@@ -128,11 +153,12 @@ def test_a_disk_that_fills_stops_cleanly(workspace, expected, monkeypatch):
 
 
 def test_a_dry_run_gives_the_space_and_a_run_that_cannot_fit_says_so(
-    workspace, expected, monkeypatch
+    workspace, made_in_one_job, monkeypatch
 ):
     plan = run_json(workspace, "generate", "--dry-run", *MANY)
     assert plan["to_do"] == 144
-    assert 1 <= plan["bytes_needed"] / sum(map(len, expected.values())) < 1.3
+    made = files_in(made_in_one_job).values()
+    assert 1 <= plan["bytes_needed"] / sum(path.stat().st_size for path in made) < 1.3
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**6))
     assert "Make room" in run(workspace, "generate", *MANY, code=1).stderr
     assert not (workspace / "dataset").exists()

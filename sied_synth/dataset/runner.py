@@ -157,9 +157,10 @@ def _run(
 def _finish(request: Request, document: DatasetDocument, outcome: Outcome) -> None:
     """Rebuild the index. The last shard to end also writes the report."""
     out = request.out
-    folder.write_index(out, document)
+    # Other shards add records meanwhile. Counted first, a complete dataset gets a complete index.
     records = folder.read_records(out, all_places(document))
     summarise(outcome, document, records, request.scenes.keys())
+    folder.write_index(out, document)
     if outcome.complete and outcome.samples and not (out / REPORT).exists():
         dataset = Dataset(out, document, [], request.profile)  # the report reads the few it shows
         write_report(dataset, dataset.chart(request.standards))
