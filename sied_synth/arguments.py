@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from numbers import Real
 from pathlib import Path
 from typing import TypeVar
@@ -12,13 +13,17 @@ from sied_synth.errors import InputError
 T = TypeVar("T")
 
 
-def finite_number(name: str, value: object, least: float = -math.inf) -> float:
-    if not (
-        isinstance(value, float | int | Real) and math.isfinite(value) and float(value) >= least
-    ):
-        bound = f" of at least {least:g}" if least > -math.inf else ""
-        raise InputError(f"{name} is {value!r:.80}. Expected a finite number{bound}.")
-    return float(value)
+def finite_number(
+    name: str, value: object, least: float = -math.inf, most: float = math.inf
+) -> float:
+    bound = f" of at least {least:g}" if least > -math.inf else ""
+    if isinstance(value, float | int | Real):
+        with suppress(OverflowError):  # a whole number can be past the range of floats
+            if math.isfinite(number := float(value)) and least <= number <= most:
+                return number
+            if number > most:
+                bound = f" of at most {most:g}"
+    raise InputError(f"{name} is {value!r:.80}. Expected a finite number{bound}.")
 
 
 def whole_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> int:

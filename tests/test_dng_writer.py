@@ -77,9 +77,8 @@ def test_a_cameras_air_temperature_is_not_taken_for_the_sensors(tmp_path):
     ],
 )
 def test_values_that_a_dng_cannot_hold_are_refused(tmp_path, changes, why):
-    frame = replace(FRAME, **changes)
     with pytest.raises(ss.InputError, match=why):
-        ss.write_dng(frame, tmp_path / "a.dng")
+        ss.write_dng(replace(FRAME, **changes), tmp_path / "a.dng")
     assert not list(tmp_path.iterdir())
 
 

@@ -30,7 +30,8 @@ def parse_cfa(text: str) -> Cfa:
 def as_cfa(given: str | Cfa, owner: str) -> Cfa:
     """From a pattern's name or its rows. Raises InputError, which names `owner`."""
     try:
-        return MONO if given == MONO else parse_cfa("".join(given))
+        letters = "".join("".join(row) for row in given)
+        return MONO if (letters,) == MONO else parse_cfa(letters)
     except (TypeError, ValueError) as error:
         raise InputError(f"{owner} has the cfa {given!r:.80}: {error}.") from error
 

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from sied_synth.compiled import Array, inline, kernel
+from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO, Cfa, colour_index, whole_tiles
 from sied_synth.instructions import fma
 
@@ -41,6 +42,7 @@ def demosaic(mosaic: Array, cfa: Cfa, top: int, bottom: int) -> Array:
     """Rows `top` to `bottom` of a float32 mosaic as (3, rows, W)."""
     if cfa == MONO:
         return np.repeat(mosaic[None, top:bottom], 3, axis=0)
+    _need_a_whole_tile(mosaic, cfa)
     planes = np.empty((3, bottom - top, mosaic.shape[1]), np.float32)
     _filter(mosaic, _weights(cfa), top, planes)
     return planes
@@ -48,6 +50,7 @@ def demosaic(mosaic: Array, cfa: Cfa, top: int, bottom: int) -> Array:
 
 def bin_colours(mosaic: Array, cfa: Cfa, tiles: int = 1) -> Array:
     """(3, h, w): each colour's mean over squares of `tiles` CFA tiles, in place of a demosaic."""
+    _need_a_whole_tile(mosaic, cfa)
     period, index = len(cfa), colour_index(cfa)
     cells = whole_tiles(mosaic, period)
     planes = np.zeros((3, cells.shape[0], cells.shape[2]), np.float32)
@@ -63,6 +66,15 @@ def bin_colours(mosaic: Array, cfa: Cfa, tiles: int = 1) -> Array:
     return np.stack(
         [cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) for each in whole]
     )
+
+
+def _need_a_whole_tile(mosaic: Array, cfa: Cfa) -> None:
+    """A smaller mosaic lacks colours, and `_within` would find no pixel for them."""
+    if min(mosaic.shape) < len(cfa):
+        raise InputError(
+            f"The frame is smaller than its {len(cfa)}x{len(cfa)} tile of colour filters, so it "
+            "has no colours. Use a larger crop."
+        )
 
 
 @inline

@@ -166,7 +166,6 @@ def _colour_tags(frame: Frame) -> list[_TagValue]:
         (Tag.CFAPattern, _BYTE, len(pattern), pattern),
     ]
     if frame.white_balance:
-        _check_positive_fractions(frame, "white_balance", frame.white_balance)
         neutral = 1 / np.array(frame.white_balance)
         tags.append((Tag.AsShotNeutral, _RATIONAL, 3, _fractions(neutral)))
     from_srgb = camera_from_srgb(frame.white_balance, frame.color_matrix)
@@ -203,8 +202,6 @@ def _exif_tags(frame: Frame) -> list[_TagValue]:
         ]
     if frame.temperature_c is None:
         return [*tags, (Tag.ExifVersion, _UNDEFINED, 4, b"0230")]
-    if frame.temperature_c >= _LARGEST_FRACTION_PART:
-        raise InputError(f"{frame.name}'s temperature_c is too large for a DNG.")
     temperature = struct.pack("<ii", *_fractions([frame.temperature_c]))
     return [
         *tags,

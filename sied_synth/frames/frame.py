@@ -12,7 +12,7 @@ from sied_synth.arguments import finite_number, whole_number
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, as_cfa, cfa_name, shift_cfa, shift_tile
-from sied_synth.frames.gain_map import GainMap
+from sied_synth.frames.gain_map import MOST_GAIN_MAPS, GainMap
 from sied_synth.frames.window import Window
 
 MAX_PIXELS = 400_000_000
@@ -20,6 +20,14 @@ MAX_SIDE = 65_535
 MAX_DN = 65_535
 MAX_ISO = 10**8
 MIN_SIDE = 32  # LibRaw opens no smaller DNG, and other programs must open ours
+LARGEST_SETTING = 1e8  # no ISO, time or f-number comes near it
+LOWEST_F_NUMBER = 0.1  # no lens in air is faster than f/0.5
+TEMPERATURE_RANGE_C = -273.15, 1000.0
+_MOST_GAIN_DB = 200  # past the label of the highest ISO
+# Cameras' colour multipliers and matrix entries are under 20. Far larger ones would overflow.
+_MOST_COLOUR_GAIN = 1000
+# A real camera's matrix has a determinant near 1. Files without one often hold zeros.
+_LEAST_DETERMINANT = 1e-6
 
 Triple = tuple[float, float, float]
 Matrix = tuple[Triple, Triple, Triple]
@@ -59,7 +67,7 @@ class Frame:
         Where this is set, `iso` is only a label for the gain, and is no ISO speed.
     exposure_s, f_number : float, optional
     white_balance : three floats, optional
-        The multipliers for red, green and blue, with green at 1.
+        The multipliers for red, green and blue, which are kept with green at 1.
     color_matrix : 3x3 floats, optional
         From white-balanced camera RGB to linear sRGB.
     camera : str
@@ -136,8 +144,8 @@ class Frame:
         gain_maps: Sequence[GainMap] = (),
         noise_profile: Sequence[Sequence[float]] | None = None,
     ) -> None:
-        def stated(key: str, value: float | None, least: float) -> float | None:
-            return None if value is None else finite_number(f"{name}: {key}", value, least)
+        def stated(key: str, value: float | None, least: float, most: float) -> float | None:
+            return None if value is None else finite_number(f"{name}: {key}", value, least, most)
 
         pixels, pattern = _as_mosaic(mosaic, name), as_cfa(cfa, name)
         white_dn = whole_number(f"{name}: white_dn", white_dn, 1, MAX_DN)
@@ -150,11 +158,11 @@ class Frame:
             white_dn=white_dn,
             black_dn=None if black_dn is None else _as_black(black_dn, pattern, white_dn, name),
             iso=None if iso is None else whole_number(f"{name}: iso", iso, 1, MAX_ISO),
-            gain_db=stated("gain_db", gain_db, -np.inf),
-            exposure_s=stated("exposure_s", exposure_s, 0),
-            f_number=stated("f_number", f_number, 0.1),
-            white_balance=None if white_balance is None else _as_balance(white_balance, name),
-            color_matrix=None if color_matrix is None else _as_matrix(color_matrix, name),
+            gain_db=stated("gain_db", gain_db, -_MOST_GAIN_DB, _MOST_GAIN_DB),
+            exposure_s=stated("exposure_s", exposure_s, 0, LARGEST_SETTING),
+            f_number=stated("f_number", f_number, LOWEST_F_NUMBER, LARGEST_SETTING),
+            white_balance=None if white_balance is None else checked_balance(white_balance, name),
+            color_matrix=None if color_matrix is None else checked_matrix(color_matrix, name),
             camera=str(camera),
             orientation=whole_number(f"{name}: orientation", orientation, 1, 8),
             origin=(int(origin[0]), int(origin[1])),
@@ -163,7 +171,7 @@ class Frame:
             ),
             name=str(name),
             provenance=provenance or {},
-            temperature_c=stated("temperature_c", temperature_c, -273.15),
+            temperature_c=stated("temperature_c", temperature_c, *TEMPERATURE_RANGE_C),
             gain_maps=_as_gain_maps(gain_maps, name),
             noise_profile=None if noise_profile is None else _as_noise(noise_profile, name),
         )
@@ -278,6 +286,11 @@ def need_frame(frame: object) -> Frame:
     return frame
 
 
+def is_invertible(matrix: Array) -> bool:
+    with np.errstate(all="ignore"):  # a damaged one may overflow
+        return bool(abs(np.linalg.det(matrix)) > _LEAST_DETERMINANT)
+
+
 def _lies_within(origin: tuple[int, int], size: tuple[int, int], whole: tuple[int, int]) -> bool:
     return 0 <= origin[0] <= whole[0] - size[0] and 0 <= origin[1] <= whole[1] - size[1]
 
@@ -301,8 +314,8 @@ def _check_place(
 def _as_numbers(values: object, what: str) -> Array:
     try:
         array = np.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} is not an array of numbers.") from error
+    except (TypeError, ValueError, RuntimeError) as error:  # a tensor says why it is no array
+        raise InputError(f"{what} is not an array of numbers: {error}") from error
     if array.dtype.kind not in "uif":
         raise InputError(f"{what} holds {array.dtype} values. Expected numbers.")
     return array
@@ -318,7 +331,7 @@ def _as_mosaic(values: ArrayLike, name: str) -> Array:
     if mosaic.dtype == np.uint16:
         # Kernels step through memory by whole elements.
         return mosaic if mosaic.flags.aligned else mosaic.copy()
-    if not (mosaic.min() >= 0 and mosaic.max() <= MAX_DN and (mosaic % 1 == 0).all()):
+    if not (mosaic.min() >= 0 and float(mosaic.max()) <= MAX_DN and (mosaic % 1 == 0).all()):
         raise InputError(
             f"{name}'s mosaic holds values that are not whole numbers from 0 to {MAX_DN}. Give "
             "the sensor's own values, black included."
@@ -342,18 +355,25 @@ def _as_black(values: ArrayLike, cfa: Cfa, white_dn: int, name: str) -> Array:
     return black
 
 
-def _as_balance(values: Sequence[float], name: str) -> Triple:
+def checked_balance(values: Sequence[float], name: str) -> Triple:
     gains = _as_numbers(values, f"{name}'s white_balance").astype(float)
     if gains.shape != (3,) or not all(0 < gain < np.inf for gain in gains.tolist()):
         raise InputError(f"{name} has white_balance {values}. Expected three positive numbers.")
     red, green, blue = gains.tolist()
-    return red, green, blue
+    if not all(1 / _MOST_COLOUR_GAIN < gain / green < _MOST_COLOUR_GAIN for gain in (red, blue)):
+        raise InputError(
+            f"{name} has white_balance {values}. Expected red and blue within "
+            f"{_MOST_COLOUR_GAIN} times of green."
+        )
+    return red / green, 1.0, blue / green
 
 
-def _as_matrix(values: Sequence[Sequence[float]], name: str) -> Matrix:
+def checked_matrix(values: Sequence[Sequence[float]], name: str) -> Matrix:
     matrix = _as_numbers(values, f"{name}'s color_matrix").astype(float)
-    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or not np.linalg.det(matrix):
-        raise InputError(f"{name}'s color_matrix must be 3x3, finite, and have an inverse.")
+    if matrix.shape != (3, 3) or not (abs(matrix) < _MOST_COLOUR_GAIN).all():
+        raise InputError(f"{name}'s color_matrix must be 3x3 numbers under {_MOST_COLOUR_GAIN}.")
+    if not is_invertible(matrix):
+        raise InputError(f"{name}'s color_matrix has no inverse.")
     first, second, third = map(tuple, matrix.tolist())
     return first, second, third
 
@@ -368,4 +388,6 @@ def _as_noise(values: Sequence[Sequence[float]], name: str) -> NoiseProfile:
 def _as_gain_maps(values: Sequence[GainMap], name: str) -> tuple[GainMap, ...]:
     if not (isinstance(values, Sequence) and all(isinstance(each, GainMap) for each in values)):
         raise InputError(f"{name} has gain_maps {values!r:.80}. Expected a list of GainMap.")
+    if len(values) > MOST_GAIN_MAPS:
+        raise InputError(f"{name} has {len(values)} gain maps, past the limit of {MOST_GAIN_MAPS}.")
     return tuple(values)

@@ -12,6 +12,10 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 
+MOST_GAIN_MAPS = 256  # four for each position of the largest CFA; each costs a pass over a frame
+_MOST_GAIN = 1000  # the darkest corners of real lenses need about 8
+_FARTHEST, _CLOSEST = 2**32, 1e-6  # in pixels: what a DNG can state, and what can be divided by
+
 
 @dataclass(frozen=True, eq=False)
 class GainMap:
@@ -28,14 +32,17 @@ class GainMap:
     """The pixels that it applies to. A step of 2 in both picks one position of a Bayer tile."""
 
     def __post_init__(self) -> None:
-        gains = np.asarray(self.gains, np.float32)
-        if gains.ndim != 2 or not gains.size or not (np.isfinite(gains) & (gains >= 0)).all():
-            raise InputError("A gain map's gains must be a grid of finite numbers, none negative.")
-        if not np.isfinite([*self.first_point, *self.spacing]).all() or min(self.spacing) <= 0:
+        gains = np.asarray(self.gains)
+        if gains.ndim != 2 or not gains.size or not ((gains >= 0) & (gains <= _MOST_GAIN)).all():
+            raise InputError(
+                f"A gain map's gains must be a grid of numbers from 0 to {_MOST_GAIN}."
+            )
+        place = *self.first_point, *self.spacing
+        if not all(abs(number) < _FARTHEST for number in place) or min(self.spacing) < _CLOSEST:
             raise InputError("A gain map's grid must have a finite place and a positive spacing.")
         if min(self.columns.step, self.rows.step) < 1:
             raise InputError("A gain map's rows and columns must ascend.")
-        object.__setattr__(self, "gains", gains)
+        object.__setattr__(self, "gains", gains.astype(np.float32, copy=False))
 
     def moved(self, right: int, down: int) -> "GainMap":
         return replace(
@@ -57,7 +64,9 @@ def shading_gains(gain_maps: Iterable[GainMap], x: Array, y: Array) -> Array:
     gains = np.ones((len(y), len(x)), np.float32)
     for gain_map in gain_maps:
         in_x, in_y = _is_among(x, gain_map.columns), _is_among(y, gain_map.rows)
-        gains[np.ix_(in_y, in_x)] *= gain_map.interpolate(x[in_x], y[in_y])
+        pixels = np.ix_(in_y, in_x)
+        product = gains[pixels] * gain_map.interpolate(x[in_x], y[in_y])
+        gains[pixels] = np.minimum(product, _MOST_GAIN, out=product)
     return gains
 
 

@@ -28,6 +28,7 @@ _CURVE_STEPS = 16383  # fine enough that no 8-bit level is skipped in the shadow
 _CURVE = np.rint(255 * srgb_from_linear(np.linspace(0, 1, _CURVE_STEPS + 1))).astype(np.uint8)
 _PREVIEW_TILES = 400_000  # more than a preview has pixels
 _GREY_WORLD_TILES = 100_000
+_MOST_GAIN = 1e12  # any frame is white with this gain, and black with its inverse
 _SATURATED = 0.999  # of saturation, which leaves room for rounding in the demosaic
 _NEAR_WHITE = 0.9  # a tile above this may be clipped, so its colour is not to be trusted
 
@@ -122,7 +123,7 @@ def render(frame: Frame, gain: float = 1.0) -> Array:
     Raises
     ------
     InputError
-        If `frame` is no Frame, or `gain` is negative.
+        If `frame` is no Frame, or is smaller than one tile of its CFA, or if `gain` is negative.
 
     Examples
     --------
@@ -131,7 +132,8 @@ def render(frame: Frame, gain: float = 1.0) -> Array:
     [118, 118, 118]
     """
     settings = IspSettings.of(need_frame(frame))
-    return render_mosaic(frame.mosaic, settings, finite_number("gain", gain, 0))
+    gain = finite_number("gain", gain, 0, _MOST_GAIN)
+    return render_mosaic(frame.mosaic, settings, gain if gain * _MOST_GAIN > 1 else 0.0)
 
 
 def render_mosaic(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Array:

@@ -4,14 +4,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.colour import as_balance, as_matrix
-from sied_synth.frames.frame import Matrix, Triple
-
-# A real camera's matrix has a determinant near 1. Files without one often hold zeros.
-_LEAST_DETERMINANT = 1e-6
-
-
-def is_invertible(matrix: Array) -> bool:
-    return bool(abs(np.linalg.det(matrix)) > _LEAST_DETERMINANT)
+from sied_synth.frames.frame import Matrix, Triple, is_invertible
 
 
 def stated_balance(red: float, green: float, blue: float) -> Triple | None:

@@ -1,8 +1,9 @@
 """What Exif tags mean, in whichever format they were found."""
 
+from sied_synth.frames.frame import LARGEST_SETTING
+
 LARGEST_SHORT_ISO = 65535
 """The most that the usual ISO tag holds. A higher ISO is in a tag of its own."""
-_LARGEST_SETTING = 1e8  # no ISO, time or f-number comes near it
 
 
 def camera_name(make: str, model: str) -> str:
@@ -12,4 +13,4 @@ def camera_name(make: str, model: str) -> str:
 
 def stated_setting(value: float) -> float | None:
     """An ISO, time or f-number to six digits. Cameras write 0 for one that they don't know."""
-    return float(f"{value:.6g}") if 0 < value <= _LARGEST_SETTING else None
+    return float(f"{value:.6g}") if 0 < value <= LARGEST_SETTING else None
