@@ -11,6 +11,7 @@ from sied_synth.errors import InputError
 from sied_synth.frames.discover import MAX_FILES, find_files, need_frames
 from sied_synth.frames.pictures import PICTURE_SUFFIXES
 from sied_synth.frames.read import FRAME_SUFFIXES
+from sied_synth.storage.text import read_text
 
 Split = Literal["train", "test"]
 
@@ -124,11 +125,9 @@ def _sid_split(stem: str) -> Split | None:
 def _from_list(path: Path) -> list[Scene]:
     """Lines of `short long [ISO F]`, with paths relative to the list."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text. --scenes takes a folder, or a SID list saved as UTF-8."
-        ) from error
+        lines = read_text(path, most_bytes=1000 * MAX_FILES).splitlines()
+    except InputError as error:
+        raise InputError(f"{error} --scenes takes a folder, or a SID list.") from error
     if len(lines) > MAX_FILES:
         raise InputError(f"{path} has over {MAX_FILES:,} lines, the limit. Split it.")
     shorts: defaultdict[str, list[Path]] = defaultdict(list)

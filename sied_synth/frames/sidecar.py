@@ -3,7 +3,6 @@
 import difflib
 import math
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -23,11 +22,13 @@ from pydantic import (
 
 from sied_synth.errors import InputError, explain
 from sied_synth.frames.cfa import parse_cfa
-from sied_synth.frames.frame import Matrix
+from sied_synth.frames.frame import LARGEST_SETTING, LOWEST_F_NUMBER, Matrix
 from sied_synth.frames.stacks import file_and_number
+from sied_synth.storage.text import read_toml
 
 # Windows takes these for one name, so a folder copied from there may have any of them.
-_NAMES = "sensor.toml", "Sensor.toml", "sensor.TOML", "SENSOR.TOML"
+# Notepad adds ".txt", which Windows then hides.
+_NAMES = "sensor.toml", "Sensor.toml", "sensor.TOML", "SENSOR.TOML", "sensor.toml.txt"
 # In each pair, the first key is ignored once a nearer file has given the second.
 _OVERRULED = ("iso", "gain_db"), ("gain_db", "iso"), ("white_level", "bit_depth")
 # "ISO", a number whose thousands may be set apart, and perhaps more words
@@ -85,8 +86,10 @@ class SensorToml(BaseModel):
     white_level: Annotated[int, Field(ge=1, le=65535)] | None = None
     iso: Annotated[int, Field(ge=1, lt=10**8)] | None = None
     gain_db: Annotated[float, Field(ge=LOWEST_GAIN_DB, le=HIGHEST_GAIN_DB)] | None = None
-    exposure_s: Annotated[NonNegativeFloat, BeforeValidator(parse_seconds)] | None = None
-    f_number: PositiveFloat | None = None
+    exposure_s: (
+        Annotated[float, Field(ge=0, le=LARGEST_SETTING), BeforeValidator(parse_seconds)] | None
+    ) = None
+    f_number: Annotated[float, Field(ge=LOWEST_F_NUMBER, le=LARGEST_SETTING)] | None = None
     temperature_c: (
         Annotated[float, Field(ge=LOWEST_TEMPERATURE_C, le=HIGHEST_TEMPERATURE_C)] | None
     ) = None
@@ -115,6 +118,8 @@ class SensorToml(BaseModel):
     @field_validator("black_level", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
+        if isinstance(value, list) and all(isinstance(row, list) for row in value):
+            return [level for row in value for level in row]
         return value if isinstance(value, list) else [value]
 
     @field_validator("color_matrix", mode="before")
@@ -181,13 +186,7 @@ def _folders_above(path: Path) -> list[Path]:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        stated = tomllib.loads(path.read_text(encoding="utf-8-sig", errors="replace"))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path} is not valid TOML: {error}. Write lines like cfa = "RGGB" and iso = 100, '
-            "and save it as UTF-8."
-        ) from error
+    stated = read_toml(path)
     for key in sorted(stated.keys() - SensorToml.model_fields.keys()):
         nearest = difflib.get_close_matches(key.lower(), SensorToml.model_fields, 1, 0)[0]
         raise InputError(f"{path} has the unknown key {key!r}. Did you mean {nearest!r}?")

@@ -1,6 +1,5 @@
 """What to train, and how. The paper's ablations are settings."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,6 +14,7 @@ from pydantic import (
 
 from sied_synth.errors import InputError, explain
 from sied_synth.storage.documents import Model
+from sied_synth.storage.text import read_toml
 
 Stage = Literal["autoencoders", "diffusion", "finish", "joint"]
 Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=6)]
@@ -80,8 +80,8 @@ def load_settings(preset: str | Path, model: str | None = None) -> Settings:
     changes: dict[str, Any] = {"preset": str(preset)}
     if str(preset) not in PRESETS:
         try:
-            changes = tomllib.loads(Path(preset).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
+            changes = read_toml(Path(preset))
+        except OSError as error:
             raise InputError(
                 f"--preset is small, paper or a TOML file, not {preset}: {error}"
             ) from error
