@@ -1,7 +1,7 @@
 """From folders of frames to a stored profile."""
 
-import gc
 import logging
+from pathlib import Path
 
 from sied_synth.arguments import as_path, optional_path, output_folder
 from sied_synth.calibration import store
@@ -10,13 +10,14 @@ from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.measure import measure_camera
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.report import profile_page
-from sied_synth.frames.discover import need_frames
+from sied_synth.frames.discover import find_frames, need_frames
 from sied_synth.frames.gain_settings import check_gain_settings
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import find_scenes
 from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.profile import Profile, load_profile
 from sied_synth.storage.files import PathArgument, digest_of, relative_to
+from sied_synth.storage.identity import FileHash, file_hash
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,8 @@ def calibrate(
     out : path
         The profile's folder. It gets a `report.html` too.
     overwrite : bool
-        Replace a profile that was made from other frames.
+        Replace a profile that was made from other frames. Datasets and runs that were made with it
+        keep working.
 
     Returns
     -------
@@ -64,22 +66,25 @@ def calibrate(
     """
     out, darkframes = output_folder("out", out), as_path("darkframes", darkframes)
     flats, scenes = optional_path("flats", flats), optional_path("scenes", scenes)
+    given = {"darkframes": darkframes, "flats": flats, "scenes": scenes}
+    output = store.open_output(out, list(given.values()))
     paths = {"darkframes": need_frames(darkframes, "dark frames")}
     if flats is not None:
         paths["flats"] = need_frames(flats, "flats")
     check_gain_settings(path for found in paths.values() for path in found)
+    output.protect(path for found in paths.values() for path in found)
+    if scenes is not None and scenes.is_dir() and scenes.resolve() in out.resolve().parents:
+        output.protect(find_frames(scenes))
 
-    def digest(kind: str) -> str:
+    def digest(kind: str, hash_file: FileHash = file_hash) -> str:
         if kind == "scenes" and scenes is not None:
             paths[kind] = [path for scene in find_scenes(scenes)[0] for path in scene.files]
-        return digest_of([frame_fingerprint(path) for path in paths.get(kind, [])])
+        return digest_of([frame_fingerprint(path, hash_file) for path in paths.get(kind, [])])
 
-    if store.is_finished(out, digest, overwrite):
-        log.info("%s is already calibrated from these frames: nothing to do.", out)
-        return load_profile(out)
-    findings = Findings([folder for folder in (darkframes, flats, scenes) if folder])
-    with store.staging(out) as stage:
-        reader = FrameReader(stage)
+    def measure_into(stage: Path, scratch: Path) -> None:
+        """A function of its own, so that the arrays that it maps are let go when it ends."""
+        findings = Findings([folder for folder in given.values() if folder])
+        reader = FrameReader(scratch)
         captures = screen_captures(
             paths["darkframes"], paths.get("flats", []), scenes, reader, findings
         )
@@ -95,10 +100,16 @@ def calibrate(
             advice=findings.advice,
             inputs={kind: digest(kind) for kind in kinds},
             darkframes=relative_to(darkframes, out),
+            arrays=store.staged_arrays(stage),
         )
         profile = Profile(document, measured.arrays, measured.shared.dark_current_e_per_s)
         page = profile_page(profile, measured.gains, measured.histograms)
-        del profile, measured  # Windows can't rename a file that is mapped
-        gc.collect()
-        store.commit(stage, out, document, page)
+        store.stage_document(stage, document, page)
+
+    if not overwrite and store.is_finished(out, digest):
+        finished = load_profile(out)
+        log.info("%s is already calibrated from these frames: nothing to do.", out)
+        return finished
+    with store.staging(output) as stage, output.scratch() as scratch:
+        measure_into(stage, scratch)
     return load_profile(out)

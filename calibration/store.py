@@ -1,9 +1,10 @@
-"""Writing a profile, so that a failed or killed run leaves the earlier one as it was."""
+"""Writing a profile. It replaces an earlier one only when it is whole, and keeps that one."""
 
-import shutil
+import gc
+import logging
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import fields
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,25 +12,38 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.report.page import REPORT
-from sied_synth.sensor.calibrated import IsoArrays
 from sied_synth.sensor.documents import ProfileDocument
-from sied_synth.sensor.profile import DARK_CURRENT, DOCUMENT, array_name
-from sied_synth.storage import documents, locks
-from sied_synth.storage.files import PARTIAL, write_text
+from sied_synth.sensor.profile import array_layouts
+from sied_synth.sensor.versions import DOCUMENT, EARLIER, earlier_array_name, earlier_document_name
+from sied_synth.storage import documents
+from sied_synth.storage.files import write_text
+from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
+from sied_synth.storage.output import OutputFolder
+from sied_synth.storage.replacement import staged_names
+
+log = logging.getLogger(__name__)
 
 
-def is_finished(out: Path, digest: Callable[[str], str], overwrite: bool) -> bool:
-    """Whether `out` is the profile of these inputs. Refuses to go on where that would lose work."""
-    if out.is_file() or (out / "dataset.json").exists():
+def open_output(out: Path, inputs: list[Path | None]) -> OutputFolder:
+    if (out / "dataset.json").exists():
         raise InputError(f"{out} is not a profile's folder. Choose another --out.")
+    output = OutputFolder(out, "calibrate", inputs)
+    if stored := _stored_document(out):
+        output.adopt([DOCUMENT, REPORT, *(f"{name}.npy" for name in _array_hashes(out, stored))])
+    output.check_free([DOCUMENT, REPORT])
+    return output
+
+
+def is_finished(out: Path, digest: Callable[[str, FileHash], str]) -> bool:
+    """Whether `out` is the profile of these inputs. Refuses a profile of other inputs."""
     if not (out / DOCUMENT).exists():
-        if (out / REPORT).exists():
-            raise InputError(f"{out} holds a {REPORT} that is no profile's. Choose another --out.")
-        return False
-    if overwrite:
         return False
     earlier = documents.load(ProfileDocument, out / DOCUMENT)
-    changed = [kind for kind, stored in earlier.inputs.items() if digest(kind) != stored]
+    changed = [
+        kind
+        for kind, stored in earlier.inputs.items()
+        if not is_unchanged(stored, lambda hash_file: digest(kind, hash_file))  # noqa: B023
+    ]
     fills_in_gain = earlier.isos[0].gain_dn_per_e is None and "darkframes" not in changed
     if changed and not fills_in_gain:
         raise InputError(
@@ -40,38 +54,72 @@ def is_finished(out: Path, digest: Callable[[str], str], overwrite: bool) -> boo
 
 
 @contextmanager
-def staging(out: Path) -> Iterator[Path]:
-    stage, is_new = out / PARTIAL, not out.exists()
-    try:
-        with locks.writing(out):
-            shutil.rmtree(stage, ignore_errors=True)
-            stage.mkdir()
-            try:
-                yield stage
-            finally:
-                shutil.rmtree(stage, ignore_errors=True)
-    finally:
-        if is_new and {path.name for path in out.glob("*")} <= {locks.GATE}:
-            shutil.rmtree(out, ignore_errors=True)
+def staging(output: OutputFolder) -> Iterator[Path]:
+    """An empty folder, whose files become the profile's if the block ends without an error."""
+    with output.writing():
+        output.clear_stage()
+        output.stage.mkdir()
+        try:
+            yield output.stage
+            output.check_free(staged_names(output.stage))
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # they hold the staged arrays
+            gc.collect()
+            output.clear_stage()
+            raise
+        gc.collect()  # Windows can't rename a file while an array still maps it
+        _commit(output)
 
 
 def stage_array(stage: Path, name: str, array: Array) -> Array:
-    """Move an array from memory to disk."""
+    """Move an array from memory to disk. That makes it a part of the profile, and of its hash."""
     np.save(path := stage / f"{name}.npy", array)
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def commit(stage: Path, out: Path, document: ProfileDocument, report: str) -> None:
+def staged_arrays(stage: Path) -> dict[str, str]:
+    """What `ProfileDocument.arrays` holds."""
+    return {path.stem: file_hash(path) for path in sorted(stage.glob("*.npy"))}
+
+
+def stage_document(stage: Path, document: ProfileDocument, report: str) -> None:
     write_text(stage / REPORT, report)
     write_text(stage / DOCUMENT, document.to_json(indent=2))
-    # With the document gone first and back last, old and new files never pass for one profile.
-    for name in (REPORT, DOCUMENT, f"{DARK_CURRENT}.npy"):
-        (out / name).unlink(missing_ok=True)
-    for path in out.glob("iso*.npy"):
-        iso = path.name[3:].partition("-")[0]
-        if iso.isdecimal() and path.stem in (
-            array_name(int(iso), f.name) for f in fields(IsoArrays)
-        ):
-            path.unlink()
-    for path in [*stage.glob("*.npy"), stage / DOCUMENT, stage / REPORT]:
-        path.replace(out / path.name)
+
+
+def _commit(output: OutputFolder) -> None:
+    """The profile that is replaced becomes an earlier version."""
+    out, new = output.path, documents.load(ProfileDocument, output.stage / DOCUMENT)
+    kept = {name for name in output.names if name.startswith(f"{EARLIER}/")}
+    kept = {name for name in kept if (out / name).exists()}
+    old, renamed = _stored_document(out), {}
+    # Nothing can have been generated without a gain, but earlier versions may share its arrays.
+    if old and old.digest != new.digest and (old.isos[0].gain_dn_per_e or kept):
+        old = old.model_copy(update={"arrays": _array_hashes(out, old)})
+        renamed = {
+            f"{name}.npy": earlier_array_name(array_hash)
+            for name, array_hash in old.arrays.items()
+            if new.arrays.get(name) != array_hash
+        }
+        write_text(output.stage / earlier_document_name(old.digest), old.to_json(indent=2))
+        output.adopt([earlier_document_name(old.digest), *renamed.values()])
+        log.info(
+            "The earlier profile stays in %s, for the datasets that were made with it. Delete "
+            "that folder when they are no longer needed.",
+            out / EARLIER,
+        )
+    output.commit(renamed, kept)
+
+
+def _stored_document(out: Path) -> ProfileDocument | None:
+    with suppress(OSError, InputError):
+        return documents.load(ProfileDocument, out / DOCUMENT)
+    return None
+
+
+def _array_hashes(out: Path, document: ProfileDocument) -> dict[str, str]:
+    """Format 1 stored none, so those of its arrays are taken now."""
+    if document.arrays:
+        return document.arrays
+    paths = (out / f"{name}.npy" for name in array_layouts(document))
+    return {path.stem: file_hash(path) for path in paths if path.is_file()}

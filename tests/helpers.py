@@ -16,6 +16,7 @@ import sied_synth as ss
 from sied_synth.cli.main import main
 
 SMALL = ss.SimulatedCamera(width=384, height=264)
+TINY = ss.SimulatedCamera(width=128, height=96)
 
 
 def real_data(name):

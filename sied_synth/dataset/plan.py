@@ -27,6 +27,7 @@ from sied_synth.sensor.model import with_measured_black
 from sied_synth.sensor.profile import Profile
 from sied_synth.storage.documents import FORMAT_VERSION
 from sied_synth.storage.files import digest_of, relative_to
+from sied_synth.storage.identity import is_unchanged
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.lux_calibration import (
     default_exposure,
@@ -82,7 +83,9 @@ def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocum
         "standards": None,
     }
     if folder := request.standards:
-        inputs["standards"] = Input(path=relative_to(folder, out), hash=standards_digest(folder))
+        stored, identify = earlier and earlier.standards, partial(standards_digest, folder)
+        digest = stored.hash if stored and is_unchanged(stored.hash, identify) else identify()
+        inputs["standards"] = Input(path=relative_to(folder, out), hash=digest)
     if earlier:
         _check_unchanged(request, earlier, inputs)
     document = earlier or _new_document(request, inputs)

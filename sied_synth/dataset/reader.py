@@ -1,7 +1,7 @@
 """The one reader of stored datasets, for verification, reports, training and scoring."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -23,13 +23,13 @@ from sied_synth.frames.cfa import shift_cfa, shift_tile
 from sied_synth.frames.frame import Frame, check_size
 from sied_synth.frames.pictures import read_picture
 from sied_synth.frames.window import Window
-from sied_synth.sensor import profile as profiles
 from sied_synth.sensor.built_in import BUILT_IN
 from sied_synth.sensor.enlarged import covering
 from sied_synth.sensor.model import SensorModel
-from sied_synth.sensor.profile import Profile, built_in_profile, load_profile
+from sied_synth.sensor.profile import Profile, built_in_profile, find_profile
 from sied_synth.sensor.state import SensorState
 from sied_synth.storage.files import inside
+from sied_synth.storage.identity import is_unchanged
 from sied_synth.synthesis.band_target import BandTarget
 from sied_synth.synthesis.bands import parse_band
 from sied_synth.synthesis.chart import StandardChart
@@ -112,7 +112,8 @@ class Dataset:
         document, profile = self.document, self.need_profile()
         if document.standards:
             standards = standards or (self.folder / document.standards.path).resolve()
-            if not standards.is_dir() or standards_digest(standards) != document.standards.hash:
+            identify = partial(standards_digest, standards)
+            if not (standards.is_dir() and is_unchanged(document.standards.hash, identify)):
                 raise InputError(
                     f"{standards} doesn't hold the standards that {self.folder} was made with. "
                     "Give their place as --standards."
@@ -182,21 +183,22 @@ def open_dataset(
 ) -> Dataset:
     """Open a dataset with its own profile, if that can be found.
 
-    `profile` must be that one. `spare_profile` is used only if it happens to be. Otherwise the
-    profile is looked for where it lay, relative to the dataset.
+    `profile` must be that one, or a later version. `spare_profile` is used only if it happens to be
+    that one. Otherwise the profile is looked for where it lay, relative to the dataset.
     """
     document = load_document(folder)
-    if profile and profile.digest != document.profile.hash:
-        raise InputError(
-            f"{profile.path} is not the profile that {folder} was made with. Give --profile."
-        )
-    usual = folder / document.profile.path
-    if not profile and spare_profile and spare_profile.digest == document.profile.hash:
+    digest = document.profile.hash
+    if profile and profile.digest != digest:
+        given = profile.path or profile.camera.built_in
+        profile = find_profile(profile.path, digest) if profile.path else None
+        if not profile:
+            raise InputError(
+                f"{given} is not the profile that {folder} was made with. Give --profile."
+            )
+    if not profile and spare_profile and spare_profile.digest == digest:
         profile = spare_profile
     if not profile and document.camera.built_in in BUILT_IN:
         found = built_in_profile(document.camera.built_in)
-        profile = found if found.digest == document.profile.hash else None
-    if not profile and (usual / profiles.DOCUMENT).is_file():
-        found = load_profile(usual.resolve())
-        profile = found if found.digest == document.profile.hash else None
+        profile = found if found.digest == digest else None
+    profile = profile or find_profile((folder / document.profile.path).resolve(), digest)
     return Dataset(folder, document, load_manifest(folder), profile)

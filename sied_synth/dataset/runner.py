@@ -13,7 +13,7 @@ from sied_synth.dataset.plan import Request, changed, make_plan
 from sied_synth.dataset.reader import Dataset
 from sied_synth.dataset.report import write_report
 from sied_synth.dataset.summary import Outcome, describe_plan, summarise
-from sied_synth.dataset.worker import Job, fingerprint_of, run_job
+from sied_synth.dataset.worker import Job, is_of_scene, run_job
 from sied_synth.errors import InputError
 from sied_synth.progress import track
 from sied_synth.report.page import REPORT
@@ -86,16 +86,15 @@ def _jobs(
         places, scene = list(scene_places(document, key)), request.scenes.get(key)
         records = [None if fresh else load_record(out, place.id) for place in places]
         made = [record for record in records if record and record.sample]
-        fingerprint = fingerprint_of(scene) if scene and any(records) else ""
-        if any(record.fingerprint != fingerprint for record in made):
+        stored = {record.fingerprint: record for record in records if record}
+        current = {each for each, record in stored.items() if scene and is_of_scene(record, scene)}
+        if any(record.fingerprint not in current for record in made):
             how = "whose files have changed" if scene else "which is no longer among the scenes"
             raise changed(request.out, f"holds samples of {key}, {how}")
         places = [
             place
             for place, record in zip(places, records, strict=True)
-            if not (
-                record and record.fingerprint == fingerprint and folder.is_done(out, place, record)
-            )
+            if not (record and record.fingerprint in current and folder.is_done(out, place, record))
         ]
         if places and scene:
             alone = document.model_copy(update={"scenes": {key: entry}})

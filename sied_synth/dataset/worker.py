@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -27,8 +28,9 @@ from sied_synth.errors import InputError
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import Scene
 from sied_synth.sensor.model import SensorModel
-from sied_synth.sensor.profile import built_in_profile, load_profile
+from sied_synth.sensor.profile import built_in_profile, need_profile
 from sied_synth.storage.files import digest_of, inside, sha256, write_bytes, write_text
+from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
 from sied_synth.synthesis.alignment import DrawnRecipe, draw_recipe
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.chart import StandardChart
@@ -59,23 +61,31 @@ class Job:
     """Of the scene's files, which the worker fills in."""
 
 
-def fingerprint_of(scene: Scene) -> str:
+def fingerprint_of(scene: Scene, hash_file: FileHash = file_hash) -> str:
     try:
         if scene.is_photo:
-            return sha256(scene.long)
-        return digest_of([frame_fingerprint(path) for path in scene.files])
+            return hash_file(scene.long)
+        return digest_of([frame_fingerprint(path, hash_file) for path in scene.files])
     except (OSError, InputError):
         return "unreadable"  # reading it will say why
+
+
+def is_of_scene(record: Record, scene: Scene) -> bool:
+    """Whether the record was made from the scene's files as they are now."""
+    return is_unchanged(record.fingerprint, partial(fingerprint_of, scene))
 
 
 def run_job(job: Job) -> str | None:
     """Write a scene's samples and records. Returns why it couldn't be read, if so."""
     document, settings = job.document, job.document.settings
     # Opened for each scene, so that the pages of the arrays that it maps are let go again.
-    profile = load_profile(job.profile) if job.profile else built_in_profile(document.profile.path)
+    if job.profile:
+        profile = need_profile(job.profile, document.profile.hash)
+    else:
+        profile = built_in_profile(document.profile.path)
     job = replace(job, fingerprint=fingerprint_of(job.scene))
     if profile.digest != document.profile.hash:
-        raise InputError(f"{job.profile or document.profile.path} has changed during the run.")
+        raise InputError(f"This worker's release has another {document.profile.path}. Upgrade it.")
     standards = load_standards(job.standards, profile) if job.standards else []
     chart = None
     # The eta search costs more than all else for a small photograph, so a modelled chart won't do.
@@ -137,7 +147,7 @@ def _kept_references(job: Job, place: Place) -> dict[str, str]:
     """
     for other in crop_places(job.document, place.scene_key, place.crop_index):
         record = load_record(job.out, other.id)
-        if record and record.sample and record.fingerprint == job.fingerprint:
+        if record and record.sample and is_of_scene(record, job.scene):
             with suppress(OSError):
                 paths = {name: inside(job.out, getattr(place.paths, name)) for name in _REFERENCES}
                 found = {name: sha256(path) for name, path in paths.items()}

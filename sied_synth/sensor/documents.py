@@ -1,7 +1,7 @@
 """What `profile.json` holds. `docs/formats.md` describes each key."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -16,7 +16,8 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, parse_cfa
 from sied_synth.frames.frame import Frame, Matrix, Triple, describe_sensor
 from sied_synth.sensor.effects import CameraEffects, IsoEffects
-from sied_synth.storage.documents import FORMAT_VERSION, Model
+from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
+from sied_synth.storage.files import digest_of
 
 Interval = tuple[float, float]
 """A 95% confidence interval."""
@@ -115,7 +116,7 @@ class LeftOut(Model):
     reason: str
 
 
-class ProfileDocument(Model):
+class ProfileDocument(Sealed):
     format_version: int = FORMAT_VERSION
     camera: Camera
     isos: list[IsoProfile] = Field(min_length=1)
@@ -128,6 +129,23 @@ class ProfileDocument(Model):
     """A hash of each kind of frame that was given."""
     darkframes: str = "darkframes"
     """Their folder, relative to the profile."""
+    arrays: dict[str, str] = {}
+    """For each array, the hash of its file, `<name>.npy`."""
+
+    @property
+    def digest(self) -> str:
+        """A hash of all that synthesis depends on. It stays the same when folders are moved."""
+        measured = {"camera", "isos", "closed_gaps"}
+        if self.format_version > 1:
+            covered = {*measured, "effects", "arrays"}
+            return digest_of(self.model_dump(include=covered, exclude_defaults=True))
+        # Datasets hold this hash, so it must be of the keys that the format had.
+        later: dict[str, Any] = {
+            "camera": {"built_in"},
+            "isos": {"__all__": {"effects"}},
+            "closed_gaps": {"__all__": {"cause"}},
+        }
+        return digest_of(self.model_dump(include=measured, exclude=later))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

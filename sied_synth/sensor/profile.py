@@ -2,26 +2,32 @@
 
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sied_synth.arguments import as_path
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.sensor import versions
 from sied_synth.sensor.built_in import BUILT_IN, built_in_document
 from sied_synth.sensor.calibrated import IsoArrays, SharedEffects, calibrated_state
 from sied_synth.sensor.documents import Camera, IsoProfile, ProfileDocument
 from sied_synth.sensor.model import SensorModel, describe_ranges, supported_ranges
 from sied_synth.sensor.state import SensorState
+from sied_synth.sensor.versions import DOCUMENT
 from sied_synth.storage import documents
-from sied_synth.storage.files import PathArgument, digest_of, relative_to
+from sied_synth.storage.files import PathArgument, relative_to
+from sied_synth.storage.identity import file_hash
+from sied_synth.storage.replacement import finish_replacement
 
-DOCUMENT, DARK_CURRENT = "profile.json", "dark-current"
+DARK_CURRENT = "dark-current"
 DARK_ARRAYS = ("pixels", "rows", "columns")
+
+ArrayLayout = tuple[type, tuple[int, ...]]
+"""A dtype and a shape."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +57,8 @@ class Profile:
     arrays: Mapping[int, IsoArrays]
     dark_current_e_per_s: Array | None = None
     path: Path | None = None
+    other_arrays: Mapping[str, Array] = field(default_factory=dict)
+    """By name, the stored arrays that synthesis doesn't use. Their users check their shapes."""
 
     def __repr__(self) -> str:
         name, ranges = self.camera.name or "unnamed camera", describe_ranges(self.iso_ranges)
@@ -60,7 +68,7 @@ class Profile:
         """Another process reopens the arrays, so they are not copied to it."""
         if self.path is None:
             return Profile, (self.document, self.arrays, self.dark_current_e_per_s)
-        return load_profile, (self.path.absolute(),)
+        return need_profile, (self.path.absolute(), self.digest)
 
     @property
     def camera(self) -> Camera:
@@ -77,27 +85,16 @@ class Profile:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of what synthesis depends on. It stays the same when folders are moved."""
-        document, measured = self.document, {"camera", "isos", "closed_gaps"}
-        if document.format_version > 1:
-            return digest_of(
-                document.model_dump(include={*measured, "effects"}, exclude_defaults=True)
-            )
-        # Datasets hold this hash, so it must be of the keys that the format had.
-        later: dict[str, Any] = {
-            "camera": {"built_in"},
-            "isos": {"__all__": {"effects"}},
-            "closed_gaps": {"__all__": {"cause"}},
-        }
-        return digest_of(document.model_dump(include=measured, exclude=later))
+        """A hash of all that synthesis depends on, arrays included."""
+        return self.document.digest
 
     def named_arrays(self, with_darks: bool = True) -> dict[str, Array]:
         """By the names that `assemble_profile` asks for."""
         named = {
-            array_name(iso, field): array
+            array_name(iso, part): array
             for iso, arrays in self.arrays.items()
-            for field, array in arrays.present().items()
-            if with_darks or field not in DARK_ARRAYS
+            for part, array in arrays.present().items()
+            if with_darks or part not in DARK_ARRAYS
         }
         if self.dark_current_e_per_s is not None:
             named[DARK_CURRENT] = self.dark_current_e_per_s
@@ -148,13 +145,14 @@ def as_profile(profile: ProfileArgument) -> Profile:
 
 
 def load_profile(path: PathArgument = "profile") -> Profile:
-    """Open a profile. Its large arrays stay on disk until they are used.
+    """Open a profile. Its large arrays are checked, and stay on disk until they are used.
 
     Parameters
     ----------
     path : path
-        The folder that `calibrate` wrote, or its `profile.json`. Where no folder has the name, it
-        may be a built-in camera's, such as "sony-a7s2". `sied-synth cameras` lists them.
+        The folder that `calibrate` wrote, its `profile.json`, or an earlier version's document in
+        `earlier/`. Where no folder has the name, it may be a built-in camera's, such as
+        "sony-a7s2". `sied-synth cameras` lists them.
 
     Returns
     -------
@@ -175,18 +173,41 @@ def load_profile(path: PathArgument = "profile") -> Profile:
     path = as_path("profile", path)
     if str(path) in BUILT_IN and not path.is_dir():
         return built_in_profile(str(path))
-    folder = path.parent if path.name == DOCUMENT else path
-    if not (folder / DOCUMENT).is_file():
+    folder, file = versions.folder_and_document(path)
+    finish_replacement(folder)
+    if not file.is_file():
         raise InputError(
-            f"There is no profile at {folder / DOCUMENT}. Run `sied-synth calibrate` first, "
+            f"There is no profile at {file}. Run `sied-synth calibrate` first, "
             f"or give --profile: a folder, or a built-in camera ({', '.join(BUILT_IN)})."
         )
-    document = documents.load(ProfileDocument, folder / DOCUMENT)
+    document = documents.load(ProfileDocument, file)
 
     def opened(name: str) -> Array:
-        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+        path, stored_hash = folder / f"{name}.npy", document.arrays.get(name)
+        if stored_hash and file.name != DOCUMENT:
+            moved = folder / versions.earlier_array_name(stored_hash)
+            path = moved if moved.exists() else path
+        if stored_hash and file_hash(path) != stored_hash:
+            raise ValueError(f"{path} has changed since it was written")
+        return np.asarray(np.load(path, mmap_mode="r"))
 
     return assemble_profile(document, opened, folder, with_darks=True)
+
+
+def find_profile(folder: Path, digest: str) -> Profile | None:
+    """The version of a folder's profile that has this digest: the newest, or an earlier one."""
+    finish_replacement(folder)
+    for file in (folder / DOCUMENT, folder / versions.earlier_document_name(digest)):
+        if file.is_file() and documents.load(ProfileDocument, file).digest == digest:
+            return load_profile(file)
+    return None
+
+
+def need_profile(folder: Path, digest: str) -> Profile:
+    """As `find_profile`, for a process that works on behalf of one that has the profile."""
+    if profile := find_profile(folder, digest):
+        return profile
+    raise InputError(f"{folder} has changed during the run.")
 
 
 @cache
@@ -199,14 +220,37 @@ def array_name(iso: int, field: str) -> str:
     return f"iso{iso}-{field}"
 
 
+def array_layouts(document: ProfileDocument) -> dict[str, ArrayLayout]:
+    """By name, the arrays that the document's figures call for."""
+    camera, layouts = document.camera, dict[str, ArrayLayout]()
+    height, width, period = camera.height, camera.width, len(camera.pattern)
+    for entry in document.isos:
+        effects, count = entry.effects, entry.bank_frames
+        own: dict[str, ArrayLayout] = {
+            "fixed": (np.float16, (height, width)),
+            "pixels": (np.float16, (count, *(effects.bank_shape or (height, width)))),
+            "rows": (np.float32, (count, height)),
+            "columns": (np.float32, (count, width)),
+        }
+        if effects.has_noise_map:
+            own["noise"] = np.float16, (height, width)
+        if effects.readout:
+            own["readout"] = np.float16, (period, period, (effects.white_dn or camera.white_dn) + 1)
+        layouts |= {array_name(entry.iso, part): layout for part, layout in own.items()}
+    if (fit := document.effects.dark_current) and fit.mean_e_per_s:
+        layouts[DARK_CURRENT] = np.float16, (height, width)
+    return layouts
+
+
 def assemble_profile(
     document: ProfileDocument, read: Callable[[str], Array], folder: Path, with_darks: bool
 ) -> Profile:
     """Read the arrays that a document calls for, and check them: kernels trust their shapes."""
 
-    def checked(name: str, dtype: type, *shape: int) -> Array:
+    def checked(name: str, layout: ArrayLayout | None = None) -> Array:
         try:
             array = read(name)
+            dtype, shape = layout or (array.dtype, array.shape)
             if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
                 raise ValueError(f"it holds {array.dtype} {array.shape}")
             if name.endswith("readout") and not np.isfinite(array).any(axis=-1).all():
@@ -219,29 +263,21 @@ def assemble_profile(
             ) from error
         return array
 
-    camera, arrays = document.camera, {}
-    if camera.built_in:
+    if document.camera.built_in:
         return Profile(document, {})
-    height, width, period = camera.height, camera.width, len(camera.pattern)
-    for entry in document.isos:
-        effects, count = entry.effects, entry.bank_frames
-        layouts: dict[str, tuple[type, tuple[int, ...]]] = {"fixed": (np.float16, (height, width))}
-        if with_darks:
-            layouts["pixels"] = np.float16, (count, *(effects.bank_shape or (height, width)))
-            layouts["rows"] = np.float32, (count, height)
-            layouts["columns"] = np.float32, (count, width)
-        if effects.has_noise_map:
-            layouts["noise"] = np.float16, (height, width)
-        if effects.readout:
-            values = (effects.white_dn or camera.white_dn) + 1
-            layouts["readout"] = np.float16, (period, period, values)
-        arrays[entry.iso] = IsoArrays(
-            **{
-                field: checked(array_name(entry.iso, field), dtype, *shape)
-                for field, (dtype, shape) in layouts.items()
-            }
-        )
-    fit, rates = document.effects.dark_current, None
-    if fit and fit.mean_e_per_s:
-        rates = checked(DARK_CURRENT, np.float16, height, width)
-    return Profile(document, arrays, rates, folder if with_darks else None)
+    layouts = array_layouts(document)
+    found = {
+        name: checked(name, layout)
+        for name, layout in layouts.items()
+        if with_darks or not name.endswith(DARK_ARRAYS)
+    }
+
+    def of_iso(iso: int) -> IsoArrays:
+        names = {part.name: array_name(iso, part.name) for part in fields(IsoArrays)}
+        return IsoArrays(**{part: found[name] for part, name in names.items() if name in found})
+
+    arrays = {entry.iso: of_iso(entry.iso) for entry in document.isos}
+    if not with_darks:
+        return Profile(document, arrays, found.get(DARK_CURRENT))
+    others = {name: checked(name) for name in document.arrays if name not in layouts}
+    return Profile(document, arrays, found.get(DARK_CURRENT), folder, others)

@@ -26,7 +26,8 @@ from sied_synth.simulation.camera import SimulatedCamera
 from sied_synth.simulation.checks import check_whole
 from sied_synth.simulation.plan import ShootingPlan
 from sied_synth.simulation.stages import Stream
-from sied_synth.storage.files import PathArgument, digest_of, fingerprint, inside, write_text
+from sied_synth.storage.files import PathArgument, digest_of, inside, write_text
+from sied_synth.storage.identity import sampled_hash
 
 Shot = Callable[[np.random.Generator], Frame]
 
@@ -110,7 +111,7 @@ def simulate(
     if len({path.stem.casefold() for path in pictures}) < len(pictures):
         raise InputError(f"Two photographs in {photos} have the same name. Rename one.")
     truth = camera.truth(plan.isos)
-    recipe = digest_of(truth, darks, [(path.stem, fingerprint(path)) for path in pictures])
+    recipe = digest_of(truth, darks, [(path.stem, sampled_hash(path)) for path in pictures])
     shots = list(_shot_list(camera, pictures, plan, darks))
     _make_room(out, recipe, overwrite)
     names = [name for name, _ in shots]

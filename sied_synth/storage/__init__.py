@@ -1,1 +1,1 @@
-"""Atomic writes, locks and format versions."""
+"""Identity by content, owned output folders, and format versions."""

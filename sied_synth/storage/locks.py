@@ -13,8 +13,11 @@ Shard = tuple[int, int]
 
 
 def gate(folder: Path) -> FileLock:
-    """The lock that writers wait for around their short updates of shared files."""
-    return FileLock(folder / GATE)
+    """The lock that writers wait for around their short updates of shared files.
+
+    A thread that holds it may take it again.
+    """
+    return FileLock(folder.resolve() / GATE, is_singleton=True)
 
 
 def other_writers(folder: Path, shard: Shard | None = None) -> list[Shard]:

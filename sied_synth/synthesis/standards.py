@@ -14,6 +14,7 @@ from sied_synth.frames.read import frame_fingerprint, read_frame
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.profile import Profile
 from sied_synth.storage.files import digest_of
+from sied_synth.storage.identity import FileHash, file_hash
 from sied_synth.synthesis.bands import parse_band
 from sied_synth.synthesis.source import Source
 from sied_synth.threads import ahead
@@ -37,9 +38,11 @@ class Standard:
     """A subsample, so that many standards of a large sensor fit in memory."""
 
 
-def standards_digest(folder: Path) -> str:
+def standards_digest(folder: Path, hash_file: FileHash = file_hash) -> str:
     paths = need_frames(folder, "standards")
-    return digest_of(sorted((_lux_of(path, folder), frame_fingerprint(path)) for path in paths))
+    return digest_of(
+        sorted((_lux_of(path, folder), frame_fingerprint(path, hash_file)) for path in paths)
+    )
 
 
 def load_standards(folder: Path, profile: Profile) -> list[Standard]:

@@ -20,6 +20,7 @@ from sied_synth.frames.scenes import Scene, Split, find_scenes
 from sied_synth.restoration.data.exposure import exposure_of
 from sied_synth.sensor.profile import Profile
 from sied_synth.storage.files import inside
+from sied_synth.storage.identity import sampled_hash
 from sied_synth.synthesis.bands import as_bands
 
 log = logging.getLogger(__name__)
@@ -122,7 +123,7 @@ def _real_pairs(folder: Path, profile: Profile | None) -> PairSet:
             scene.long.stem,
             REAL_BAND,
             scene.split,
-            frame_fingerprint(scene.long),
+            frame_fingerprint(scene.long, sampled_hash),  # as runs of format 1 hold it
             scene.short,
             partial(_read, scene.short, profile),
             partial(_read, scene.long, profile),
