@@ -105,7 +105,8 @@ def test_a_kill_at_any_moment_leaves_the_old_profile_or_the_new(bench, monkeypat
     add_dark(bench, 400)
     before, opened = copy_of(bench / "profile", bench / "before"), set()
     run(bench, "calibrate", "--out", "new")
-    (bench / "new/.sied-files-calibrate").unlink()
+    for hidden in bench.glob("new/.*"):
+        hidden.unlink()
     for changes in count():
         shutil.rmtree(bench / "profile")
         copy_of(before, bench / "profile")
