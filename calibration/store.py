@@ -1,8 +1,6 @@
 """Writing a profile. It replaces an earlier one only when it is whole, and keeps that one."""
 
-import gc
 import logging
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,7 +17,6 @@ from sied_synth.storage import documents
 from sied_synth.storage.files import write_text
 from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
 from sied_synth.storage.output import OutputFolder
-from sied_synth.storage.replacement import staged_names
 
 log = logging.getLogger(__name__)
 
@@ -57,17 +54,8 @@ def is_finished(out: Path, digest: Callable[[str, FileHash], str]) -> bool:
 def staging(output: OutputFolder) -> Iterator[Path]:
     """An empty folder, whose files become the profile's if the block ends without an error."""
     with output.writing():
-        output.clear_stage()
-        output.stage.mkdir()
-        try:
-            yield output.stage
-            output.check_free(staged_names(output.stage))
-        except BaseException as error:
-            traceback.clear_frames(error.__traceback__)  # they hold the staged arrays
-            gc.collect()
-            output.clear_stage()
-            raise
-        gc.collect()  # Windows can't rename a file while an array still maps it
+        with output.staging() as stage:
+            yield stage
         _commit(output)
 
 

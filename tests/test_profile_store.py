@@ -100,7 +100,7 @@ def test_a_profile_of_format_1_is_kept_when_it_is_replaced(bench, tmp_path_facto
 
 
 def test_a_kill_at_any_moment_leaves_the_old_profile_or_the_new(bench, monkeypatch):
-    monkeypatch.setattr(store.gc, "collect", int)
+    monkeypatch.setattr("gc.collect", int)  # it is slow
     old = ss.load_profile(bench / "profile").digest
     add_dark(bench, 400)
     before, opened = copy_of(bench / "profile", bench / "before"), set()

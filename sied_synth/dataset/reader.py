@@ -1,5 +1,6 @@
 """The one reader of stored datasets, for verification, reports, training and scoring."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -29,7 +30,7 @@ from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.profile import Profile, built_in_profile, find_profile
 from sied_synth.sensor.state import SensorState
 from sied_synth.storage.files import inside
-from sied_synth.storage.identity import is_unchanged
+from sied_synth.storage.identity import is_unchanged, remembered_sha256
 from sied_synth.synthesis.band_target import BandTarget
 from sied_synth.synthesis.bands import parse_band
 from sied_synth.synthesis.chart import StandardChart
@@ -45,6 +46,8 @@ class Dataset:
     entries: list[ManifestEntry]
     profile: Profile | None
     """The one that it was made with, or None where that is not at hand."""
+    refuses_damage: bool = True
+    """False for verification, which names every damaged file and measures what it can."""
     _targets: dict[str, BandTarget] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -87,7 +90,7 @@ class Dataset:
             shift = self.layout.black_shift_dn(measured.black_dn, measured.white_dn)
             sensor = applied_terms(self.document.settings.noise, measured, shift).sensor
         tags = self._tags(entry, entry.low, entry.iso, entry.black_dn, entry.white_dn)
-        return self._read(entry, entry.low, tags, sensor)
+        return self._read(entry, "low", tags, sensor)
 
     def reference_raw(self, entry: ManifestEntry) -> Capture:
         name, iso, sensor = entry.reference_raw, entry.reference_iso, None
@@ -101,11 +104,17 @@ class Dataset:
             )
             if entry.source == "foreign" or not np.allclose(black, sensor.black_dn, rtol=0):
                 sensor = sensor.on_plain_black(black)
-        return self._read(entry, name, tags, sensor)
+        return self._read(entry, "reference_raw", tags, sensor)
 
     def reference(self, entry: ManifestEntry) -> Array:
         """(H, W, 3) uint8 sRGB, laid out as the mosaics are."""
-        return mirrored(read_picture(inside(self.folder, entry.reference)), entry.flip)
+        return mirrored(read_picture(self._checked_path(entry, "reference")), entry.flip)
+
+    def check_files(self, entries: Iterable[ManifestEntry]) -> None:
+        """Refuse samples of which a file is missing or damaged, without decoding any."""
+        for frame in (frame for entry in entries for frame in entry.frames()):
+            for key in ("low", "reference", "reference_raw"):
+                self._checked_path(frame, key)
 
     def chart(self, standards: Path | None = None) -> StandardChart:
         """`standards` defaults to where they lay, relative to the dataset."""
@@ -129,6 +138,15 @@ class Dataset:
         standards = [chart.histogram(sensor, expo_dn, entry.seed + 7, n) for n in (1, 10, 0.1)]
         counts = np.array([own, *standards], float)
         return np.asarray(counts * counts.sum(axis=1).min() / counts.sum(axis=1, keepdims=True))
+
+    def _checked_path(self, entry: ManifestEntry, key: str) -> Path:
+        path = inside(self.folder, getattr(entry, key))
+        if self.refuses_damage:
+            if not path.is_file():
+                raise InputError(f"{path} is missing. Run generate again.")
+            if remembered_sha256(path) != entry.sha256.get(key):
+                raise damaged(path)
+        return path
 
     def _window(self, entry: ManifestEntry) -> Window:
         x, y, width, height = entry.crop
@@ -163,9 +181,9 @@ class Dataset:
         )
 
     def _read(
-        self, entry: ManifestEntry, name: str, tags: Frame, sensor: SensorState | None
+        self, entry: ManifestEntry, key: str, tags: Frame, sensor: SensorState | None
     ) -> Capture:
-        stored = self.layout.read_mosaic(inside(self.folder, name), tags, entry.flip)
+        stored = self.layout.read_mosaic(self._checked_path(entry, key), tags, entry.flip)
         if stored.values.shape != tags.mosaic.shape:
             raise InputError(f"{tags.name} doesn't fit its crop, {list(entry.crop)}.")
         assert tags.black_dn is not None
@@ -178,8 +196,16 @@ class Dataset:
         return Capture(tags, stored.values, tags.window, sensor, stored.added_variance_dn2)
 
 
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged or was edited. Delete it, and run generate again.")
+
+
 def open_dataset(
-    folder: Path, profile: Profile | None = None, spare_profile: Profile | None = None
+    folder: Path,
+    profile: Profile | None = None,
+    spare_profile: Profile | None = None,
+    *,
+    refuses_damage: bool = True,
 ) -> Dataset:
     """Open a dataset with its own profile, if that can be found.
 
@@ -201,4 +227,4 @@ def open_dataset(
         found = built_in_profile(document.camera.built_in)
         profile = found if found.digest == digest else None
     profile = profile or find_profile((folder / document.profile.path).resolve(), digest)
-    return Dataset(folder, document, load_manifest(folder), profile)
+    return Dataset(folder, document, load_manifest(folder), profile, refuses_damage)

@@ -1,6 +1,8 @@
 """A run's folder. Every file is safetensors, with its description as JSON in the metadata."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -20,11 +22,16 @@ from sied_synth.restoration.settings import Settings
 from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.profile import Profile, array_name, assemble_profile
 from sied_synth.storage import documents
-from sied_synth.storage.documents import FORMAT_VERSION, Model
-from sied_synth.storage.files import PathArgument, write_bytes
+from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
+from sied_synth.storage.files import PathArgument, digest_of, write_bytes
+from sied_synth.storage.identity import bytes_hash
+from sied_synth.storage.replacement import finish_replacement
 
 MODEL, STATE, SENSOR = "model.safetensors", "state.safetensors", "sensor.safetensors"
-M = TypeVar("M", bound=Model)
+CURVES, CURVES_SUFFIX = "tensorboard", ".sied-synth"
+"""The folder of TensorBoard's files, and how the names of ours end."""
+_METADATA_KEY = "sied-synth"
+M = TypeVar("M", bound=Sealed)
 
 
 class RunRecipe(Model):
@@ -38,7 +45,7 @@ class RunRecipe(Model):
     init: str | None
 
 
-class Run(Model):
+class Run(Sealed):
     """A training run: how it was set up, and how far it has come."""
 
     format_version: int = FORMAT_VERSION
@@ -46,6 +53,7 @@ class Run(Model):
     sensor: str
     period: int
     has_profile: bool
+    profile_hash: str | None = None
     white_balance: Triple | None
     mean_level: float
     """Of the training references, with white at 1. Restored frames are exposed to it."""
@@ -70,30 +78,65 @@ class Run(Model):
         return build(self.recipe.settings, self.period, demosaic_first=self.format_version == 1)
 
 
-def save(path: Path, tensors: Mapping[str, Tensor], description: Model) -> None:
+def save(path: Path, tensors: Mapping[str, Tensor], description: Sealed) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_bytes(path, safetensors.torch.save(plain, {"sied-synth": description.to_json()}))
+    text = documents.seal(json.loads(description.to_json()) | {"tensors": _tensors_hash(plain)})
+    write_bytes(path, safetensors.torch.save(plain, {_METADATA_KEY: text}))
 
 
 def load(path: Path, model: type[M]) -> tuple[dict[str, Tensor], M]:
+    finish_replacement(path.parent)
     try:
         with safe_open(path, "pt") as file:
-            description = documents.parse(
-                model, (file.metadata() or {}).get("sied-synth", ""), path
-            )
-            return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118
+            text = (file.metadata() or {}).get(_METADATA_KEY, "")
+            description = documents.parse(model, text, path)
+            # Copies, since the file's own tensors map it, and Windows can't replace it then.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except FileNotFoundError as error:
         raise InputError(
             f"{path.parent} has no {path.name}. Run `sied-synth train` first."
         ) from error
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
+    stored = json.loads(text).get("tensors")  # format 1 has none
+    if stored and stored != _tensors_hash(tensors):
+        raise InputError(
+            f"{path} is damaged: its tensors don't match their hash. Restore it from a copy, or "
+            "run `sied-synth train --overwrite`."
+        )
+    return tensors, description
+
+
+def is_ours(path: Path) -> bool:
+    """Whether `train` wrote this file. Other programs use the same names."""
+    with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
+        return _METADATA_KEY in (file.metadata() or {})
+    return False
+
+
+def _tensors_hash(tensors: Mapping[str, Tensor]) -> str:
+    def described(name: str, tensor: Tensor) -> tuple[object, ...]:
+        data = tensor.reshape(-1).view(torch.uint8).numpy().data
+        return name, str(tensor.dtype), tuple(tensor.shape), bytes_hash(data)
+
+    return digest_of([described(name, tensors[name]) for name in sorted(tensors)])
 
 
 def save_sensor(folder: Path, profile: Profile) -> None:
     """What restoring needs of a profile: its figures and maps, and none of its darks."""
     arrays = profile.named_arrays(with_darks=False)
     save(folder / SENSOR, {name: torch.tensor(a) for name, a in arrays.items()}, profile.document)
+
+
+def load_sensor(folder: Path, run: Run) -> Profile | None:
+    if not run.has_profile:
+        return None
+    tensors, document = load(folder / SENSOR, ProfileDocument)
+    if run.profile_hash not in (None, document.digest):
+        raise InputError(f"{folder / SENSOR} is of another run than {MODEL}. Put its own back.")
+    # Format 1 held only the fixed patterns, each under its ISO.
+    named = {array_name(int(k), "fixed") if k.isdecimal() else k: v for k, v in tensors.items()}
+    return assemble_profile(document, lambda k: named[k].numpy(), folder, with_darks=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,12 +181,7 @@ def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Ch
     weights, run = load(folder / MODEL, Run)
     network = run.build_network()
     load_weights(network, weights, folder)
-    profile = None
-    if run.has_profile:
-        tensors, document = load(folder / SENSOR, ProfileDocument)
-        # Format 1 held only the fixed patterns, each under its ISO.
-        named = {array_name(int(k), "fixed") if k.isdecimal() else k: v for k, v in tensors.items()}
-        profile = assemble_profile(document, lambda k: named[k].numpy(), folder, with_darks=False)
+    profile = load_sensor(folder, run)
     return Checkpoint(network.to(pick_device(device)).eval(), run, profile)
 
 

@@ -23,7 +23,8 @@ from sied_synth.progress import track
 from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint
 from sied_synth.restoration.restore import restore_capture
 from sied_synth.sensor.profile import Profile, ProfileArgument, as_profile
-from sied_synth.storage.files import PathArgument, write_bytes
+from sied_synth.storage.files import PathArgument
+from sied_synth.storage.output import OutputFolder
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def restore_files(
     profile : Profile or path, optional
         As for `restore`.
     overwrite : bool
-        Replace other pictures of the same names.
+        Replace pictures that were restored before. No other file is ever replaced.
 
     Returns
     -------
@@ -101,21 +102,24 @@ def restore_files(
     ['coffee.png']
     """
     several = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    frames = list(dict.fromkeys(frames_in(as_path("paths", path) for path in several)))
+    named, out = [as_path("paths", path) for path in several], output_folder("out", out)
+    output = OutputFolder(out, "restore", named)
+    frames = [path for path in dict.fromkeys(frames_in(named)) if not _is_restored(path, output)]
     if not frames:
         raise InputError("There are no frames to restore.")
-    model, out = as_checkpoint(model), output_folder("out", out)
-    given = None if profile is None else as_profile(profile)
+    model, given = as_checkpoint(model), None if profile is None else as_profile(profile)
+    output.protect([*frames, given.path if given else None])
     stems = Counter(path.stem.casefold() for path in frames)
     root = Path(os.path.commonpath([path.resolve().parent for path in frames]))
     samples = _StoredSamples(given, model.profile)
     results: dict[Path, Path | InputError] = {}
+    written: set[str] = set()
     for path in track(frames, "Restoring"):
         below = path.resolve().parent.relative_to(root) if stems[path.stem.casefold()] > 1 else ""
-        target = Path(out, below, f"{path.stem}.png")
+        name = Path(below, f"{path.stem}.png").as_posix()
         try:
-            if target in results.values() or target.resolve() == path.resolve():
-                raise InputError(f"{path} would be restored onto {target}, which is in use.")
+            if name.casefold() in written:
+                raise InputError(f"{path} would be restored onto {out / name}, which is in use.")
             if stored := samples.find(path):
                 dataset, entry = stored
                 low = dataset.low(entry)
@@ -125,14 +129,18 @@ def restore_files(
                 picture = mirrored(restore_capture(low, model), entry.flip)
             else:
                 picture = restore(read_frame(path), model, given)
-            data = encode_png(picture)
-            if target.exists() and not overwrite and target.read_bytes() != data:
-                raise InputError(f"{target} holds another picture. Pass --overwrite to replace it.")
-            write_bytes(target, data)
-            results[path] = target
+            results[path] = output.write(name, encode_png(picture), overwrite)
+            written.add(name.casefold())
         except InputError as error:
             results[path] = error
     return results
+
+
+def _is_restored(path: Path, output: OutputFolder) -> bool:
+    """Whether it is an earlier picture, found because the output lies below an input folder."""
+    if path.suffix != ".png" or not path.resolve().is_relative_to(out := output.path.resolve()):
+        return False
+    return output.has_written(path.resolve().relative_to(out).as_posix())
 
 
 def _is_models_camera(frame: Frame, model: Checkpoint, own_profile: Profile | None) -> bool:

@@ -1,8 +1,9 @@
 """Setting up a training run: its data, its folder, and whether it resumes."""
 
+import gc
 import logging
-import shutil
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,22 +11,21 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from sied_synth.arguments import as_path, finite_number, optional_path, output_folder, whole_number
 from sied_synth.errors import InputError
-from sied_synth.restoration import checkpoint
-from sied_synth.restoration.checkpoint import MODEL, SENSOR, STATE, Run, RunRecipe
+from sied_synth.restoration import checkpoint, run_folder
+from sied_synth.restoration.checkpoint import MODEL, Run, RunRecipe
 from sied_synth.restoration.data.batches import Batches
 from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.data.pairs import PairSet, open_pairs
+from sied_synth.restoration.data_hash import data_hash, format_1_data_hash
 from sied_synth.restoration.models.catalogue import network_class
 from sied_synth.restoration.settings import Settings, load_settings
 from sied_synth.restoration.trainer import COLLAPSED, Trainer
 from sied_synth.sensor.profile import ProfileArgument, as_profile
-from sied_synth.storage import locks
 from sied_synth.storage.documents import FORMAT_VERSION
-from sied_synth.storage.files import PARTIAL, PathArgument, digest_of, sha256
+from sied_synth.storage.files import PathArgument, sha256
+from sied_synth.storage.output import OutputFolder
 
 log = logging.getLogger(__name__)
-
-_SCRATCH = ".crops"
 
 
 def train(
@@ -68,7 +68,7 @@ def train(
     profile : Profile or path, optional
         The default is the dataset's.
     overwrite : bool
-        Replace a run with other settings or data.
+        Replace a run with other settings or data. It stays until the new one is finished.
 
     Returns
     -------
@@ -101,6 +101,9 @@ def train(
     network_class(settings)  # an unknown model is refused before anything is read
     given = None if profile is None else as_profile(profile)
     pairs = _training_pairs(open_pairs(as_path("dataset", dataset), given).in_band(band))
+    read = (path for pair in pairs.pairs for path in pair.files or [pair.path])
+    profile_folder = pairs.profile.path if pairs.profile else None
+    output = run_folder.open_output(out, [pairs.folder, profile_folder, *read])
     where = checkpoint.pick_device(device)
     if where.index:
         torch.cuda.set_device(where)
@@ -109,22 +112,16 @@ def train(
         mixed_precision="bf16" if checkpoint.half_precision(where) else "no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    made_with = pairs.dataset and (
-        pairs.dataset.document.settings.identity,
-        pairs.dataset.document.profile.hash,
-    )
     recipe = RunRecipe(
         settings=settings,
         seed=seed,
         minutes=minutes,
         processes=accelerator.num_processes,
-        data=digest_of(
-            made_with, bool(pairs.profile), [(pair.id, pair.reference_id) for pair in pairs.pairs]
-        ),
+        data=data_hash(pairs),
         init=None if init is None else _weights_hash(init),
     )
-    with locks.writing(out) if accelerator.is_main_process else nullcontext():
-        run = _train(accelerator, pairs, recipe, out, init, overwrite)
+    with output.writing() if accelerator.is_main_process else nullcontext():
+        run = _train(accelerator, pairs, recipe, output, init, overwrite)
     accelerator.end_training()
     if (
         accelerator.is_main_process
@@ -151,21 +148,11 @@ def _training_pairs(pairs: PairSet) -> PairSet:
     return chosen
 
 
-def _stored_run(out: Path, recipe: RunRecipe) -> tuple[dict[str, torch.Tensor], Run | None]:
-    """The run that `out` holds, with the state to resume it from if it is unfinished."""
-    if (out / STATE).exists():
-        state, run = checkpoint.load(out / STATE, Run)
-    elif (out / MODEL).exists():
-        state, run = {}, checkpoint.load(out / MODEL, Run)[1]
-    else:
-        return {}, None
-    if run.recipe != recipe:
-        changed = (name for name, value in recipe if getattr(run.recipe, name) != value)
-        raise InputError(
-            f"{out} holds a run with other {', '.join(changed)}. Pass --overwrite to replace it, "
-            "or give it as --init with another --out."
-        )
-    return state, run
+def _differences(recipe: RunRecipe, pairs: PairSet, stored: Run) -> list[str]:
+    changed = [name for name, value in recipe if getattr(stored.recipe, name) != value]
+    if "data" in changed and stored.recipe.data == format_1_data_hash(pairs):
+        changed.remove("data")
+    return changed
 
 
 def _new_run(pairs: PairSet, recipe: RunRecipe, parent: Run | None) -> Run:
@@ -179,6 +166,7 @@ def _new_run(pairs: PairSet, recipe: RunRecipe, parent: Run | None) -> Run:
         sensor=pairs.dataset.document.camera.sensor if pairs.dataset else frame.sensor,
         period=frame.period,
         has_profile=bool(pairs.profile),
+        profile_hash=pairs.profile.digest if pairs.profile else None,
         white_balance=frame.white_balance,
         mean_level=pairs.reference_level(),
         trained_on=sorted(seen),
@@ -189,24 +177,40 @@ def _train(
     accelerator: Accelerator,
     pairs: PairSet,
     recipe: RunRecipe,
-    out: Path,
+    output: OutputFolder,
     init: Path | None,
     overwrite: bool,
 ) -> Run:
-    state, run = ({}, None) if overwrite else _stored_run(out, recipe)
-    if run and run.progress >= 1:
-        log.info("%s is finished: nothing to do.", out)
-        return run
+    start = run_folder.find_start(output, partial(_differences, recipe, pairs), overwrite)
+    if start.run and start.run.progress >= 1:
+        run = start.run
+        if start.folder == output.path:
+            log.info("%s is finished: nothing to do.", output.path)
+    else:
+        run = _go_on(accelerator, pairs, recipe, output, init, start)
+    accelerator.wait_for_everyone()
+    if start.folder == output.stage and accelerator.is_main_process:
+        output.commit()
+    return run
+
+
+def _go_on(
+    accelerator: Accelerator,
+    pairs: PairSet,
+    recipe: RunRecipe,
+    output: OutputFolder,
+    init: Path | None,
+    start: run_folder.Start,
+) -> Run:
     weights, parent = checkpoint.load(init / MODEL, Run) if init else ({}, None)
-    if not (run and state):
-        run = _new_run(pairs, recipe, parent)
+    run = start.run if start.run and start.state else _new_run(pairs, recipe, parent)
     torch.manual_seed(recipe.seed)
     network = run.build_network()
     if init:
         checkpoint.load_weights(network, weights, init)
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
-        _prepare_folder(out, pairs, resuming=bool(state))
+        run_folder.prepare(output, start, pairs.profile)
         size = sum(weight.numel() for weight in network.parameters()) / 1e6
         log.info(
             "Training %.2f M parameters on %d crops, on %s, from step %d.",
@@ -216,29 +220,17 @@ def _train(
             run.step,
         )
     accelerator.wait_for_everyone()
-    crops = Crops(pairs, recipe.settings.fresh_noise, out / _SCRATCH)
-    batches = Batches(crops, network, (recipe.seed, accelerator.process_index))
-    trainer = Trainer(accelerator, network, batches, run, out)
-    if state:
-        trainer.resume(state)
-    run = trainer.train()
-    accelerator.wait_for_everyone()
-    shutil.rmtree(out / _SCRATCH, ignore_errors=True)
-    return run
 
+    def train_with(scratch: Path) -> Run:
+        """A function of its own, so that the crops that it maps are let go when it ends."""
+        crops = Crops(pairs, recipe.settings.fresh_noise, scratch)
+        batches = Batches(crops, network, (recipe.seed, accelerator.process_index))
+        trainer = Trainer(accelerator, network, batches, run, start.folder)
+        if start.state:
+            trainer.resume(start.state)
+        return trainer.train()
 
-def _prepare_folder(out: Path, pairs: PairSet, resuming: bool) -> None:
-    shutil.rmtree(out / _SCRATCH, ignore_errors=True)
-    (out / _SCRATCH).mkdir()
-    stale = list(out.glob(f".*{PARTIAL}"))
-    if not resuming:
-        stale += [
-            out / STATE,
-            out / MODEL,
-            out / SENSOR,
-            *out.glob("tensorboard/events.out.tfevents.*"),
-        ]
-    for path in stale:
-        path.unlink(missing_ok=True)
-    if pairs.profile and not resuming:
-        checkpoint.save_sensor(out, pairs.profile)
+    with output.scratch() as scratch:
+        trained = train_with(scratch)
+        gc.collect()
+    return trained

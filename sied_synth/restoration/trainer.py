@@ -16,7 +16,7 @@ from torch.utils.tensorboard import SummaryWriter
 from sied_synth.errors import InputError
 from sied_synth.progress import share_bar
 from sied_synth.restoration import checkpoint
-from sied_synth.restoration.checkpoint import MODEL, STATE, Run
+from sied_synth.restoration.checkpoint import CURVES, CURVES_SUFFIX, MODEL, STATE, Run
 from sied_synth.restoration.data.batches import Batches
 from sied_synth.restoration.models.catalogue import network_class
 from sied_synth.restoration.models.network import Batch, Network
@@ -81,7 +81,9 @@ class Trainer:
         )
         model = accelerator.prepare_model(self.network)
         writer = (
-            SummaryWriter(str(self.out / "tensorboard"), purge_step=self.run.step + 1)
+            SummaryWriter(
+                str(self.out / CURVES), purge_step=self.run.step + 1, filename_suffix=CURVES_SUFFIX
+            )
             if main
             else None
         )

@@ -4,7 +4,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -77,6 +77,19 @@ def all_inside(folder: Path, names: Iterable[str]) -> Iterator[Path]:
             inside(folder, str(Path(name).parent))
             checked.add(path.parent)
         yield path
+
+
+def delete_files(folder: Path, names: Iterable[str]) -> None:
+    """And the folders below `folder` that this leaves empty."""
+    emptied = set()
+    for path in all_inside(folder, names):
+        if not path.is_dir():
+            path.unlink(missing_ok=True)
+        emptied.add(path.parent)
+    above = {each for path in emptied for each in (path, *path.parents) if folder in each.parents}
+    for path in sorted(above, reverse=True):
+        with suppress(OSError):  # it holds other files
+            path.rmdir()
 
 
 def relative_to(path: Path, folder: Path) -> str:

@@ -1,12 +1,15 @@
 """An output folder, as every command writes to it.
 
 A command lists the files that it writes in a hidden file, `.sied-files-<command>`, before it writes
-them. It replaces and deletes only files in that list, and never one of its own inputs.
+them. It replaces and deletes only files in that list, and never one of its own inputs. A picture
+or a page is not listed, but carries a mark (see `marks.py`).
 """
 
+import gc
 import json
 import os
 import shutil
+import traceback
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,8 +18,8 @@ from pathlib import Path
 
 from sied_synth.errors import InputError
 from sied_synth.storage import locks
-from sied_synth.storage.files import PARTIAL, all_inside, write_bytes, write_text
-from sied_synth.storage.identity import bytes_hash, file_hash
+from sied_synth.storage.files import PARTIAL, all_inside, delete_files, write_bytes, write_text
+from sied_synth.storage.marks import has_mark, marked
 from sied_synth.storage.replacement import STAGE, finish_replacement, replace_result, staged_names
 
 _SCRATCH = ".sied-scratch"
@@ -39,7 +42,7 @@ class OutputFolder:
     @property
     def names(self) -> set[str]:
         """Of the files that are ours, relative to the folder. Some may not be written yet."""
-        return self._listed.keys() | self._adopted
+        return self._listed | self._adopted
 
     def protect(self, inputs: Iterable[Path | None]) -> None:
         """Add inputs. The output may lie below an input folder only in a folder of its own."""
@@ -72,7 +75,7 @@ class OutputFolder:
         present = {name for name in unlisted if os.path.lexists(self.path / name)}
         if present:
             self._listed = self._read_list()  # another shard lists its files, then writes them
-        for name in sorted(present - self._listed.keys()):
+        for name in sorted(present - self._listed):
             raise InputError(
                 f"{self.path / name} is in the way, and is not ours: {self.command} has no record "
                 "of writing it. Move it, or choose another --out."
@@ -92,39 +95,43 @@ class OutputFolder:
 
     def list_files(self, names: Iterable[str]) -> None:
         """Make these the files that are ours. Call `check_free` first."""
-        self._listed = {name: set() for name in sorted(names)}
-        write_text(self.path / self._list_name, "".join(map(_line, self._listed)))
+        self._listed = set(names)
+        lines = (json.dumps(name) + "\n" for name in sorted(self._listed))
+        write_text(self.path / self._list_name, "".join(lines))
 
-    def is_as_written(self, name: str) -> bool:
-        """Whether `write` gave the file its present bytes. One that was edited is the user's."""
+    def delete_files(self) -> None:
+        """Delete our files, where they are no result that is worth keeping."""
+        self.check_no_inputs(self.names)
+        delete_files(self.path, self.names)
+        self._listed, self._adopted = set(), set()
+
+    def has_written(self, name: str) -> bool:
+        """Whether `write` made this file, and nobody has edited it since."""
         path = self.path / name
-        return name in self._listed and path.is_file() and file_hash(path) in self._listed[name]
+        return name in self._adopted or (
+            path.is_file() and has_mark(path.read_bytes(), self.command)
+        )
 
     def holds_other(self, name: str, data: bytes) -> bool:
-        """Whether writing `data` under this name would replace something."""
-        path = self.path / name
-        return os.path.lexists(path) and not (path.is_file() and path.read_bytes() == data)
+        """Whether writing `data` under this name would replace something else."""
+        path, same = self.path / name, (marked(data, self.command), data)
+        return os.path.lexists(path) and not (path.is_file() and path.read_bytes() in same)
 
     def write(self, name: str, data: bytes, overwrite: bool) -> Path:
-        """Write a file that is a result by itself, such as a picture. Returns its path."""
-        path, digest = self.path / name, bytes_hash(data)
+        """Write a PNG, DNG or HTML file that is a result by itself. Returns its path."""
+        path = self.path / name
         self.check_no_inputs([name])
         if self.holds_other(name, data):
-            if not self.is_as_written(name):
+            if not self.has_written(name):
                 raise InputError(
                     f"{path} is in the way, and is not ours: {self.command} didn't write it as it "
-                    "is now. Move it, or choose another --out."
+                    "is now, so even --overwrite leaves it. Move it, or choose another --out."
                 )
             if not overwrite:
                 raise InputError(f"{path} holds another result. Pass --overwrite to replace it.")
         elif path.exists():
             return path
-        self.path.mkdir(parents=True, exist_ok=True)
-        if digest not in self._listed.setdefault(name, set()):
-            with (self.path / self._list_name).open("a", newline="\n") as lines:
-                lines.write(_line(name, digest))
-            self._listed[name].add(digest)
-        write_bytes(path, data)
+        write_bytes(path, marked(data, self.command))
         return path
 
     @contextmanager
@@ -146,15 +153,30 @@ class OutputFolder:
         path = self.path / f"{_SCRATCH}-{uuid.uuid4().hex[:8]}"
         path.mkdir()
         try:
-            yield path
+            with _letting_go():
+                yield path
         finally:
             _remove_folder(path)
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """An empty stage, for work that can't resume. It is removed if the work fails."""
+        self.clear_stage()
+        self.stage.mkdir()
+        try:
+            with _letting_go():
+                yield self.stage
+                self.check_free(staged_names(self.stage))
+        except BaseException:
+            self.clear_stage()
+            raise
 
     def clear_stage(self) -> None:
         _remove_folder(self.stage)
 
     def commit(self, renamed: Mapping[str, str] | None = None, kept: Iterable[str] = ()) -> None:
         """Replace our files by those in `stage`. Of the old ones, some are `renamed` or `kept`."""
+        gc.collect()  # arrays that are no longer used may still map the files
         renamed = renamed or {}
         new = set(staged_names(self.stage)) - {self._list_name}
         self.check_free([*new, *renamed.values()])
@@ -165,14 +187,13 @@ class OutputFolder:
         replace_result(self.path, self.names - names - renamed.keys(), renamed)
         self._listed, self._adopted = self._read_list(), set()
 
-    def _read_list(self) -> dict[str, set[str]]:
-        """For each name, the hashes that it was written with. A damaged line claims nothing."""
-        listed: dict[str, set[str]] = {}
+    def _read_list(self) -> set[str]:
+        """A damaged line claims nothing."""
+        listed = set()
         with suppress(FileNotFoundError, NotADirectoryError):
             for line in (self.path / self._list_name).read_bytes().splitlines():
-                with suppress(ValueError, TypeError):
-                    name, *hashes = map(str, json.loads(line))
-                    listed.setdefault(name, set()).update(hashes)
+                with suppress(ValueError, RecursionError):
+                    listed.add(str(json.loads(line)))
         return listed
 
     def _remove_leftovers(self, shard: locks.Shard) -> None:
@@ -187,8 +208,15 @@ class OutputFolder:
                         path.unlink()
 
 
-def _line(name: str, *hashes: str) -> str:
-    return json.dumps([name, *hashes]) + "\n"
+@contextmanager
+def _letting_go() -> Iterator[None]:
+    """An error holds the arrays of the functions that it left, and so keeps their files mapped."""
+    try:
+        yield
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        gc.collect()
+        raise
 
 
 def _remove_folder(path: Path) -> None:

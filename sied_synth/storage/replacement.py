@@ -8,13 +8,12 @@ If the process dies meanwhile, whoever opens the folder next finishes the moves.
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from sied_synth.errors import InputError
 from sied_synth.storage import documents, locks
 from sied_synth.storage.documents import Model
-from sied_synth.storage.files import PARTIAL, all_inside, write_text
+from sied_synth.storage.files import PARTIAL, all_inside, delete_files, write_text
 
 STAGE, _JOURNAL = ".sied-new", ".sied-journal"
 
@@ -62,15 +61,7 @@ def _carry_out(folder: Path, journal: _Journal) -> None:
     for source, target in zip(sources, targets, strict=True):
         if source.exists():
             _move(source, target)
-    emptied = set()
-    for path in all_inside(folder, journal.deleted):
-        if not path.is_dir():
-            path.unlink(missing_ok=True)
-        emptied.add(path.parent)
-    above = {each for path in emptied for each in (path, *path.parents) if folder in each.parents}
-    for path in sorted(above, reverse=True):
-        with suppress(OSError):  # it holds files of the user's
-            path.rmdir()
+    delete_files(folder, journal.deleted)
     # New files now take old names, so the steps above must not be repeated.
     write_text(folder / _JOURNAL, _Journal().to_json())
     names = sorted(staged_names(folder / STAGE))

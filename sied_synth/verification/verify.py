@@ -86,7 +86,7 @@ def verify(
     """
     max_kl = None if max_kl is None else finite_number("max_kl", max_kl, 0)
     given = None if profile is None else as_profile(profile)
-    opened = open_dataset(as_path("dataset", dataset), given)
+    opened = open_dataset(as_path("dataset", dataset), given, refuses_damage=False)
     chart = opened.chart(optional_path("standards", standards))
     by_crop: dict[str, list[ManifestEntry]] = {}
     for entry in opened.entries:

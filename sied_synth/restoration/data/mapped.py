@@ -20,9 +20,11 @@ class MappedArrays:
     """Arrays that can't be mapped where they lie are decoded once, into a temporary folder."""
 
     def __init__(self, scratch: Path | None = None) -> None:
+        """Whoever gives a `scratch` folder removes it, once nothing maps its files."""
         self._scratch = Path(tempfile.mkdtemp(prefix="sied-crops-", dir=scratch))
-        weakref.finalize(self, _remove, self._scratch, getpid())
         self._maps: dict[str, Array] = {}
+        if not scratch:
+            weakref.finalize(self, _remove, self._scratch, getpid(), self._maps)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_maps": {}}
@@ -46,6 +48,7 @@ class MappedArrays:
         return self._maps.setdefault(key, np.asarray(mapped))
 
 
-def _remove(folder: Path, owner: int) -> None:
+def _remove(folder: Path, owner: int, maps: dict[str, Array]) -> None:
+    maps.clear()  # Windows can't delete a file that is mapped
     if getpid() == owner:  # a forked worker inherits the finaliser
         shutil.rmtree(folder, ignore_errors=True)

@@ -44,6 +44,8 @@ class Pair:
     reference: Callable[[], Array]
     """(H, W, 3) uint8, laid out as the mosaics."""
     entry: ManifestEntry | None = None
+    files: tuple[Path, ...] = ()
+    """All that a real pair is read from."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ def _real_pairs(folder: Path, profile: Profile | None) -> PairSet:
             partial(_read, scene.short, profile),
             partial(_read, scene.long, profile),
             partial(_rendered, scene, profile),
+            files=tuple(scene.files),
         )
         for scene in scenes
         if scene.short
