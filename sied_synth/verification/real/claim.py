@@ -1,0 +1,74 @@
+"""What a dataset claims to be like, and which real frames can speak to that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from sied_synth.sensor.dark_current import SAME_TIME_RATIO
+from sied_synth.sensor.model import IsoRange, SensorModel
+from sied_synth.verification.real.comparisons import Term
+from sied_synth.verification.real.frames import RealFrame
+
+ALL_TERMS: frozenset[Term] = frozenset(get_args(Term))
+_DARK_CURRENT_TERMS: frozenset[Term] = frozenset(
+    ["hot pixels", "dark signal", "variance by region", "tails", "classifier"]
+)
+_SHORT_DARKS_S = 4.0  # in shorter darks, dark current adds little to an ordinary pixel's noise
+_DIM_ELECTRONS = 1000.0  # up to here, a bent transfer curve has the slope of its dark end
+_BRIGHTEST_PART = 10  # a picture's highlights are about this many times its mean
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Frames of these ISOs, this time and these levels are as the camera would record them."""
+
+    iso_ranges: Sequence[IsoRange]
+    exposure_s: float | None = None
+    """None for the time of the darks."""
+    electrons: tuple[float, float] | None = None
+    """The lowest and the highest mean of a sample."""
+    noise: str = "calibrated"
+    knows_dark_current: bool = True
+
+    @property
+    def most_electrons(self) -> float:
+        """Brighter real frames say little about the samples."""
+        return max(_DIM_ELECTRONS, _BRIGHTEST_PART * (self.electrons or (0, 0))[1])
+
+    def has_iso(self, iso: int) -> bool:
+        return any(low <= iso <= high for low, high in self.iso_ranges)
+
+    def has_time(self, exposure_s: float | None) -> bool:
+        return _are_near(exposure_s, self.exposure_s)
+
+    def can_be_passed_by(self, frame: RealFrame) -> bool:
+        in_time = self.knows_dark_current or self.has_time(frame.exposure_s)
+        return not frame.fitted and self.has_iso(frame.sensor.iso) and in_time
+
+    def terms_for(self, frame: RealFrame, model: SensorModel) -> frozenset[Term]:
+        """A frame unlike the samples may differ in ways that they don't. Its gain always counts."""
+        sensor, seconds = frame.sensor, frame.exposure_s
+        darks_s = model.state_at(sensor.iso).exposure_s
+        wanted_s = darks_s if self.exposure_s is None else self.exposure_s
+        shared: frozenset[Term] = frozenset(
+            ["gain", "dark signal"] if sensor.dark_current and frame.kind == "darks" else ["gain"]
+        )
+        if any((seconds or 0) >= each.from_exposure_s for each in sensor.unmodelled):
+            return frozenset()  # it is known to differ, and samples like it fail by that name
+        if not self.has_iso(sensor.iso):
+            return shared
+        if _are_near(seconds, wanted_s) or _are_near(seconds, darks_s):
+            return ALL_TERMS
+        assert seconds is not None and darks_s is not None and wanted_s is not None
+        if seconds > max(darks_s, wanted_s):
+            return shared
+        if model.dark_current:
+            return ALL_TERMS
+        return ALL_TERMS - _DARK_CURRENT_TERMS - ({"read noise"} if darks_s > _SHORT_DARKS_S else set())
+
+
+def _are_near(first_s: float | None, second_s: float | None) -> bool:
+    """A time that is not stated counts as the same everywhere."""
+    if first_s is None or second_s is None:
+        return True
+    return max(first_s, second_s) <= SAME_TIME_RATIO * min(first_s, second_s)

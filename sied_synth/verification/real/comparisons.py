@@ -1,0 +1,283 @@
+"""The comparisons between real frames and their twins: each one's figure, error and tolerance."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from sied_synth.compiled import Array
+from sied_synth.sensor.state import SensorState
+from sied_synth.storage.documents import Model
+from sied_synth.verification.estimate import Status
+from sied_synth.verification.real.pairing import (
+    BLACK_TOLERANCE,
+    DARK_CURRENT_TOLERANCE,
+    LIGHTING_TOLERANCE,
+)
+from sied_synth.verification.real.tally import BATCHES, Tally, lags
+
+Term = Literal[
+    "levels",
+    "emitted values",
+    "clamping",
+    "hot pixels",
+    "dark signal",
+    "neighbour correlation",
+    "variance by region",
+    "variance by colour",
+    "variance by line",
+    "tails",
+    "row noise",
+    "column noise",
+    "read noise",
+    "gain",
+    "classifier",
+]
+"""From the most specific to the least: a fault that fails one often fails later ones too."""
+
+GAIN_TOLERANCE, READ_VARIANCE_TOLERANCE = 0.05, 0.10
+"""Both are 5% in the figure that a profile states."""
+_CLASS_TOLERANCE = 0.08  # of the variance: twice the 4% that synthesis is held to
+_LINE_TOLERANCE = 0.1**2  # lines whose variance is wrong by 10%, as a root mean square
+_CORRELATION_TOLERANCE = 0.03  # what a filter with a weight of 1.5% on each neighbour gives
+_VALUES_TOLERANCE = 0.2**2  # a gap at every 25th value
+_CLAMPING_TOLERANCE = 0.3  # of the peaks. Clamping takes nearly all of them
+_AUC_TOLERANCE = 0.15  # over guessing: about what the other tolerances leave room for
+# These allow a share of the two figures' mean, and a floor under which nobody could see them:
+_LINE_NOISE_TOLERANCE = 0.6, 0.002  # a sigma that is 1.36 times off; of the read variance
+_TAILS_TOLERANCE = 0.5, 2e-4  # of the pixels
+_HOT_TOLERANCE = 0.5, 1e-4  # cosmic rays hit nearly as many pixels in a minute
+
+_MAIN_SIGMAS, _OTHER_SIGMAS = 4.5, 5.5  # chance then fails under one dataset in a thousand
+_MAIN_TERMS = "gain", "read noise", "row noise"
+_DARK_TERMS = "hot pixels", "dark signal", "variance by line", "tails", "row noise", "column noise"
+_LEAST_READ_SHARE = 0.25  # of the variance: in brighter frames, shot noise would hide such faults
+_PROVEN_TOLERANCES = 2  # a pass needs the power to fail a fault of this many tolerances
+_LEAST_BATCHES = 20  # with fewer, an error bar is itself too uncertain
+_OTHER_TERM_ERROR = 0.02  # calibration knows the gain and the read variance about this well
+_PIXEL_SCATTER = 3.0  # the variance of one pixel's excess: 2 from the real one, 1 from two twins
+_COMB_SIGMA_DN = 2  # a histogram's detail that is finer than this comes from the readout
+_PLACES = [
+    f"at the {row} {column}".replace("middle ", "").replace("middle", "centre")
+    for row in ("top", "middle", "bottom")
+    for column in ("left", "centre", "right")
+]
+
+
+class Comparison(Model):
+    """One figure of real frames, less the same figure of their synthetic twins."""
+
+    term: Term
+    where: str = ""
+    difference: float
+    error: float | None
+    """The standard error. None where there are too few pixels to know it."""
+    tolerance: float
+    status: Status
+
+    @property
+    def tolerances_off(self) -> float:
+        return abs(self.difference) / self.tolerance
+
+    def undecided(self) -> "Comparison":
+        return self.model_copy(update={"status": "undecided"})
+
+
+def judged(term: Term, difference: float, error: float, tolerance: float, where: str = "") -> Comparison:
+    """It fails beyond both its tolerance and its error bar, and passes only with the power to fail."""
+    if not (math.isfinite(difference) and math.isfinite(error) and math.isfinite(tolerance)):
+        return Comparison(term=term, difference=0, error=None, tolerance=1, status="undecided")
+    bar = error * (_MAIN_SIGMAS if term in _MAIN_TERMS else _OTHER_SIGMAS)
+    status: Status = "undecided"
+    if abs(difference) > max(tolerance, bar):
+        status = "failed"
+    elif abs(difference) <= tolerance and bar <= _PROVEN_TOLERANCES * tolerance:
+        status = "passed"
+    return Comparison(
+        term=term, where=where, difference=difference, error=error, tolerance=tolerance, status=status
+    )
+
+
+def judged_auc(auc: float, error: float) -> Comparison:
+    return judged("classifier", max(auc - 0.5, 0), error, _AUC_TOLERANCE)
+
+
+def compare(tally: Tally, sensor: SensorState, unlocated_share: float) -> list[Comparison]:
+    """`unlocated_share` of a dark's variance may be a pattern too weak for the darks to locate."""
+    sums = {name: _leave_one_out(each) for name, each in tally.items() if name != "values"}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        read_share = math.sqrt(sums["regression"][0, 0] / sums["used"][0].sum())
+        found = [
+            _emitted_values(tally["values"]),
+            _of_shares("clamping", sums["peaks"] / sums["pixels"][:, None], (_CLAMPING_TOLERANCE, 0)),
+            _of_shares("hot pixels", sums["unmatched"] / sums["pixels"][:, None], _HOT_TOLERANCE),
+            _dark_signal(sums["levels"], sensor),
+            _neighbours(sums, sensor.period),
+            *_variance_by_class(sums),
+            _of_shares("tails", sums["tails"] / sums["used"].sum(axis=1)[:, None], _TAILS_TOLERANCE),
+            *_line_noise(sums, read_share),
+            *_gain_and_read_noise(sums["regression"], sensor, unlocated_share),
+        ]
+    if np.count_nonzero(tally["used"].sum(axis=1)) < _LEAST_BATCHES:
+        return [judged(each.term, 0, math.inf, 1) for each in found]
+    drowned = _DARK_TERMS if read_share < _LEAST_READ_SHARE else ()
+    return [c.undecided() if c.term in drowned and c.status == "passed" else c for c in found]
+
+
+def _leave_one_out(by_batch: Array) -> Array:
+    """(1 + batches, ...): the total, and then the total without each batch."""
+    total = by_batch.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - by_batch])
+
+
+def _jackknifed(
+    term: Term, figures: Array, tolerance: float, where: str = "", systematic: float = 0.0
+) -> Comparison:
+    """From a figure that was worked out for each row of `_leave_one_out`."""
+    error = math.hypot(math.sqrt((BATCHES - 1) * figures[1:].var()), systematic)
+    return judged(term, float(figures[0]), error, float(tolerance), where)
+
+
+def _worst(found: list[Comparison]) -> Comparison:
+    """Of one term in several places. It has passed if it has in most, and failed in none."""
+    failed, passed = ([c for c in found if c.status == status] for status in ("failed", "passed"))
+    decided = failed or (passed if 2 * len(passed) > len(found) else [])
+    undecided = [each for each in found if each.status == "undecided"]
+    return max(decided or undecided, key=lambda each: each.tolerances_off)
+
+
+def _of_shares(term: Term, shares: Array, tolerance: tuple[float, float]) -> Comparison:
+    """From a (1 + batches, 2) figure that is small and positive in both."""
+    relative, floor = tolerance
+    allowed = relative * max(shares[0].mean(), 0) + floor
+    return _jackknifed(term, shares[:, 0] - shares[:, 1], allowed or math.nan)
+
+
+def _emitted_values(counts: Array) -> Comparison:
+    """The squared distance between the histograms' fine detail, over the histogram's own square.
+
+    A batch's product with itself is left out, so that counting noise adds nothing.
+    """
+
+    def cross_products(by_batch: Array) -> Array:
+        own = np.einsum("bcv,bcv->bc", by_batch, by_batch, dtype=float)
+        total = by_batch.sum(axis=0, dtype=float)
+        with_rest = np.einsum("bcv,cv->bc", by_batch, total) - own
+        return np.asarray(with_rest.sum(axis=0) - 2 * np.r_[[np.zeros(3)], with_rest])
+
+    seen = np.flatnonzero(counts.any(axis=(0, 1, 3)))
+    counts = counts[:, :, max(seen[0] - 8, 0) : seen[-1] + 9]
+    difference = counts[..., 0] - counts[..., 1]
+    detail = difference - gaussian_filter1d(difference, _COMB_SIGMA_DN)
+    distance = cross_products(detail) / cross_products((counts[..., 0] + counts[..., 1]) / 2)
+    return _worst(
+        [
+            _jackknifed("emitted values", distance[:, colour], _VALUES_TOLERANCE, where)
+            for colour, where in _colours(counts.any(axis=(0, 2, 3)))
+        ]
+    )
+
+
+def _colours(present: Array) -> list[tuple[int, str]]:
+    return list(enumerate(["in red", "in green", "in blue"])) if present.all() else [(1, "")]
+
+
+def _dark_signal(levels: Array, sensor: SensorState) -> Comparison:
+    """In DN. Lit frames were scaled to the same mean, so in them only an uneven error shows."""
+    difference, light, dark = np.moveaxis(levels[..., 1:] / levels[..., :1], -1, 0)
+    allowed = BLACK_TOLERANCE * math.sqrt(sensor.read_variance_dn2) + LIGHTING_TOLERANCE * light[0]
+    allowed += DARK_CURRENT_TOLERANCE * abs(dark[0])
+    systematic = math.hypot(sensor.offset_sigma_dn, sensor.black_error_dn)
+    return _worst(
+        [
+            _jackknifed("dark signal", difference[:, n], allowed[n], where, systematic)
+            for n, where in enumerate([*_PLACES, "in the shadows"])
+        ]
+    )
+
+
+def _neighbours(sums: Tally, period: int) -> Comparison:
+    correlation = sums["neighbours"] / sums["power"][:, None]
+    difference = correlation[..., 0] - correlation[..., 1]
+    return _worst(
+        [
+            _jackknifed(
+                "neighbour correlation", difference[:, n], _CORRELATION_TOLERANCE, f"at ({x}, {y})"
+            )
+            for n, (x, y) in enumerate(lags(period))
+        ]
+    )
+
+
+def _variance_by_class(sums: Tally) -> Iterator[Comparison]:
+    """Each class's excess variance, less that of all the pixels."""
+    overall = (sums["excess"].sum(axis=1) / sums["used"].sum(axis=1))[:, None]
+    by_region = sums["excess"] / sums["used"] - overall
+    yield _worst(
+        [
+            _jackknifed("variance by region", by_region[:, n], _CLASS_TOLERANCE, where)
+            for n, where in enumerate(_PLACES)
+        ]
+    )
+    by_colour = sums["excess by colour"] / sums["used by colour"] - overall
+    yield _worst(
+        [
+            _jackknifed("variance by colour", by_colour[:, colour], _CLASS_TOLERANCE, where)
+            for colour, where in _colours(sums["used by colour"][0] > 0)
+        ]
+    )
+    yield _worst(
+        [
+            _jackknifed("variance by line", each[:, 3] / each[:, 0], _LINE_TOLERANCE, f"in {name}")
+            for name, each in ((name, sums[name]) for name in ("rows", "columns"))
+        ]
+    )
+
+
+def _line_noise(sums: Tally, read_share: float) -> Iterator[Comparison]:
+    """The share of the read variance that the two halves of a line have in common."""
+    rows, columns = (each[:, 1:3] / each[:, :1] / read_share for each in (sums["rows"], sums["columns"]))
+    yield _of_shares("row noise", rows, _LINE_NOISE_TOLERANCE)
+    yield _of_shares("column noise", columns, _LINE_NOISE_TOLERANCE)
+
+
+def _gain_and_read_noise(
+    sums: Array, sensor: SensorState, unlocated_share: float
+) -> Iterator[Comparison]:
+    """Least squares for: excess = read error x read share + gain error x shot share.
+
+    Frames of one level can't tell the two apart. So each is solved for with the other held near 0,
+    by a ridge that stands for what calibration knows of it.
+    """
+    read_read, both, shot_shot, read_excess, shot_excess = sums.T
+    ridge = _PIXEL_SCATTER / _OTHER_TERM_ERROR**2
+
+    def solved(own: Array, own_excess: Array, other: Array, other_excess: Array) -> tuple[Array, float]:
+        leak = both / (other + ridge)
+        precision = own - leak * both
+        from_other = _OTHER_TERM_ERROR * (both - leak * other)[0] / precision[0]
+        return (own_excess - leak * other_excess) / precision, from_other
+
+    read, from_gain = solved(read_read, read_excess, shot_shot, shot_excess)
+    # A lit frame's own offset is taken for light, whose shot noise it lacks.
+    from_offset = sensor.gain_dn_per_e * sensor.offset_sigma_dn / sensor.read_variance_dn2
+    systematic = math.hypot(from_gain, from_offset * bool(both[0]))
+    tolerance = READ_VARIANCE_TOLERANCE + unlocated_share * bool(read[0] > 0)
+    gain, from_read = solved(shot_shot, shot_excess, read_read, read_excess)
+    from_read *= math.hypot(1, unlocated_share / _OTHER_TERM_ERROR / 2)
+    found = [
+        _jackknifed("read noise", read, tolerance, systematic=systematic),
+        _jackknifed("gain", gain, GAIN_TOLERANCE, systematic=from_read),
+    ]
+    if all(each.status == "failed" for each in found):  # one of them alone may explain both
+        explained = read_excess[0] ** 2 / read_read[0], shot_excess[0] ** 2 / shot_shot[0]
+        matrix = np.array([[read_read[0], both[0]], [both[0], shot_shot[0]]])
+        excess = np.array([read_excess[0], shot_excess[0]])
+        by_both = excess @ np.linalg.lstsq(matrix, excess)[0]
+        for index in (0, 1):
+            alone, other = ((by_both - explained[n]) / _PIXEL_SCATTER for n in (index, 1 - index))
+            if alone < 3**2 < other - alone:
+                found[1 - index] = found[1 - index].undecided()
+    yield from found
