@@ -15,6 +15,7 @@ from sied_synth.frames.gain_settings import check_gain_settings
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import find_scenes
 from sied_synth.sensor.documents import ProfileDocument
+from sied_synth.sensor.kept_frames import KEPT_WINDOWS
 from sied_synth.sensor.profile import Profile, load_profile
 from sied_synth.storage.files import PathArgument, digest_of, relative_to
 from sied_synth.storage.identity import FileHash, file_hash
@@ -90,6 +91,7 @@ def calibrate(
         )
         measured = measure_camera(captures, reader, stage, findings)
         kinds = ["darkframes", "flats", *(["scenes"] if measured.needed_scenes else [])]
+        kept = {KEPT_WINDOWS: store.stage_array(stage, KEPT_WINDOWS, measured.held_out.pixels)}
         document = ProfileDocument(
             camera=captures.camera,
             isos=measured.entries,
@@ -101,8 +103,11 @@ def calibrate(
             inputs={kind: digest(kind) for kind in kinds},
             darkframes=relative_to(darkframes, out),
             arrays=store.staged_arrays(stage),
+            kept_frames=measured.held_out.frames,
+            fitted_frames=measured.held_out.fitted,
         )
-        profile = Profile(document, measured.arrays, measured.shared.dark_current_e_per_s)
+        rates = measured.shared.dark_current_e_per_s
+        profile = Profile(document, measured.arrays, rates, other_arrays=kept)
         page = profile_page(profile, measured.gains, measured.histograms)
         store.stage_document(stage, document, page)
 

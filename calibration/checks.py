@@ -35,9 +35,12 @@ class Findings:
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    rejected: set[str] = field(default_factory=set)
+    """The full names of the frames that were left out."""
 
     def leave_out(self, name: str, reason: str) -> None:
         log.warning("Left out %s: %s.", name, reason)
+        self.rejected.add(name)
         self.left_out.append(LeftOut(file=self._portable(name), reason=self._portable(reason)))
 
     def note(self, text: str) -> None:

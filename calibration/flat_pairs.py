@@ -19,6 +19,7 @@ from sied_synth.compiled import Array
 from sied_synth.frames.cfa import colour_index
 from sied_synth.frames.frame import Frame
 from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.kept_frames import held_out_windows
 from sied_synth.sensor.state import SensorState
 
 LEAST_BLOCKS = 8
@@ -193,7 +194,7 @@ def _bands(frame: Frame, sensor: SensorState) -> list[SensorImage]:
 
 
 def _describe_blocks(band: SensorImage) -> Blocks:
-    """Each block's place, colour and dark variance. One with a dead pixel has no variance."""
+    """Each block's place, colour and dark variance. One that is held out or dead has none."""
     sensor, window, period = band.sensor, band.window, band.sensor.period
     side = BLOCK * period
     row, column, y, x = np.indices((window.height // side, window.width // side, period, period))
@@ -208,6 +209,10 @@ def _describe_blocks(band: SensorImage) -> Blocks:
         dark = np.where(dead, np.nan, dark)
     colours = window.in_phase(colour_index(sensor.camera.pattern))[y, x].ravel()
     across, down = window.x + (column.ravel() + 0.5) * side, window.y + (row.ravel() + 0.5) * side
+    for held_out in held_out_windows(sensor.camera.whole):
+        beside = abs(2 * (across - held_out.x) - held_out.width) >= held_out.width + side
+        apart = beside | (abs(2 * (down - held_out.y) - held_out.height) >= held_out.height + side)
+        dark = np.where(apart, dark, np.nan)
     return Blocks(np.zeros(row.size), np.zeros(row.size), dark, across, down, colours)
 
 

@@ -15,6 +15,7 @@ from sied_synth.calibration.dark_current import fit_dark_current
 from sied_synth.calibration.darks import fit_darks
 from sied_synth.calibration.flats import fit_flats
 from sied_synth.calibration.gain_checks import with_gains
+from sied_synth.calibration.held_out import HeldOut, hold_out
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.readout import fit_readouts
 from sied_synth.calibration.scene_gain import gains_from_scenes
@@ -45,6 +46,7 @@ class Measured:
     needed_scenes: bool
     """Whether the flats gave no gain."""
     histograms: dict[int, realism.Histograms]
+    held_out: HeldOut
 
 
 def measure_camera(
@@ -123,7 +125,10 @@ def measure_camera(
             f"{', '.join(coarse)} differ a little from its frames. Prefer higher ISOs, with --iso."
         )
     shared = SharedEffects(effects, rates)
-    return Measured(entries, arrays, shared, unsupported, gains, not flats.gains, histograms)
+    held_out = hold_out(captures, reader, sensor_so_far(), findings.rejected)
+    return Measured(
+        entries, arrays, shared, unsupported, gains, not flats.gains, histograms, held_out
+    )
 
 
 def _middle(frame: Frame) -> Frame:

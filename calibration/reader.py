@@ -15,6 +15,7 @@ from sied_synth.errors import InputError
 from sied_synth.frames.frame import MAX_SIDE, MIN_SIDE, Frame
 from sied_synth.frames.read import read_frame
 from sied_synth.progress import track
+from sied_synth.sensor.kept_frames import UsedAs, capture_mark, with_windows_hidden
 from sied_synth.threads import ahead
 
 
@@ -24,6 +25,9 @@ class FrameReader:
     def __init__(self, scratch: Path) -> None:
         self.area: Box | None = None
         """Once this is set, only that part of each frame is given."""
+        self.marks: dict[str, UsedAs] = {}
+        """Of every frame that was surveyed."""
+        self._flats: set[str] = set()
         self._scratch = scratch
         self._kept: dict[str, Array | Path] = {}
         self._counts: Counter[int | None] = Counter()
@@ -37,7 +41,9 @@ class FrameReader:
                     f"{frame.name} is too small: a frame needs {MIN_SIDE} pixels a side."
                 )
             frame.need_iso()
-            surveys.append(survey(frame))
+            self.marks[capture_mark(frame)] = "flats" if what == "flats" else "darks"
+            self._flats |= {frame.name} if what == "flats" else set()
+            surveys.append(survey(self._as_fitted(frame)))
             if keep:
                 self._keep(frame)
         return surveys
@@ -64,12 +70,15 @@ class FrameReader:
         kept = self._kept.get(frame.name)
         if isinstance(kept, Path):
             return np.asarray(np.load(kept))
-        return read_frame(frame.name).mosaic if kept is None else kept
+        return self._as_fitted(read_frame(frame.name)).mosaic if kept is None else kept
 
     def forget(self, surveys: list[Survey]) -> None:
         for each in surveys:
             if isinstance(kept := self._kept.pop(each.frame.name, None), Path):
                 kept.unlink()
+
+    def _as_fitted(self, frame: Frame) -> Frame:
+        return with_windows_hidden(frame) if frame.name in self._flats else frame
 
     def _keep(self, frame: Frame) -> None:
         self._counts[frame.iso] += 1

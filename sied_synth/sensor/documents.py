@@ -15,7 +15,9 @@ from pydantic import (
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, parse_cfa
 from sied_synth.frames.frame import Frame, Matrix, Triple, describe_sensor
+from sied_synth.frames.window import Window
 from sied_synth.sensor.effects import CameraEffects, IsoEffects
+from sied_synth.sensor.kept_frames import KeptFrame, UsedAs
 from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
 from sied_synth.storage.files import digest_of
 
@@ -44,6 +46,10 @@ class Camera(Model):
     @property
     def sensor(self) -> str:
         return describe_sensor((self.width, self.height), self.pattern)
+
+    @property
+    def whole(self) -> Window:
+        return Window(0, 0, self.width, self.height, len(self.pattern))
 
     def check(self, frame: Frame, remedy: str = "Calibrate that camera.") -> None:
         """Refuse a frame that this camera can't have taken."""
@@ -131,6 +137,10 @@ class ProfileDocument(Sealed):
     """Their folder, relative to the profile."""
     arrays: dict[str, str] = {}
     """For each array, the hash of its file, `<name>.npy`."""
+    kept_frames: list[KeptFrame] = []
+    """Real frames of which windows are kept, for verification."""
+    fitted_frames: dict[str, UsedAs] = {}
+    """The `capture_mark` of each frame that the fit read."""
 
     @property
     def digest(self) -> str:

@@ -140,7 +140,12 @@ def _other_levels(sets: list[list[RealFrame]], profile: Profile, claim: Claim) -
             black, white = own.mean_black_dn - ours.mean_black_dn, own.white_dn - ours.white_dn
             where, difference = ("black", black) if abs(black) >= 1 else ("white", white)
             comparison = Comparison(
-                term="levels", where=where, difference=difference, error=0, tolerance=1, status="failed"
+                term="levels",
+                where=where,
+                difference=difference,
+                error=0,
+                tolerance=1,
+                status="failed",
             )
             checks[frame.kind, own.iso] = RealCheck(
                 kind=frame.kind,

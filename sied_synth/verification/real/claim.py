@@ -64,7 +64,11 @@ class Claim:
             return shared
         if model.dark_current:
             return ALL_TERMS
-        return ALL_TERMS - _DARK_CURRENT_TERMS - ({"read noise"} if darks_s > _SHORT_DARKS_S else set())
+        return (
+            ALL_TERMS
+            - _DARK_CURRENT_TERMS
+            - ({"read noise"} if darks_s > _SHORT_DARKS_S else set())
+        )
 
 
 def _are_near(first_s: float | None, second_s: float | None) -> bool:

@@ -31,7 +31,9 @@ class Patches(NamedTuple):
 def patches_of(found: Residuals) -> Patches:
     def cut(stack: Array) -> Array:
         windows, rows, columns = len(stack), stack.shape[1] // _SIDE, stack.shape[2] // _SIDE
-        whole = stack[:, : rows * _SIDE, : columns * _SIDE].reshape(windows, rows, _SIDE, columns, -1)
+        whole = stack[:, : rows * _SIDE, : columns * _SIDE].reshape(
+            windows, rows, _SIDE, columns, -1
+        )
         return whole.swapaxes(2, 3).reshape(windows, -1, _SIDE, _SIDE)
 
     chosen = cut(found.used).mean(axis=(2, 3)) >= _LEAST_USED

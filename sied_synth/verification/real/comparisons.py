@@ -85,7 +85,9 @@ class Comparison(Model):
         return self.model_copy(update={"status": "undecided"})
 
 
-def judged(term: Term, difference: float, error: float, tolerance: float, where: str = "") -> Comparison:
+def judged(
+    term: Term, difference: float, error: float, tolerance: float, where: str = ""
+) -> Comparison:
     """It fails beyond both its tolerance and its error bar, and passes only with the power to fail."""
     if not (math.isfinite(difference) and math.isfinite(error) and math.isfinite(tolerance)):
         return Comparison(term=term, difference=0, error=None, tolerance=1, status="undecided")
@@ -96,7 +98,12 @@ def judged(term: Term, difference: float, error: float, tolerance: float, where:
     elif abs(difference) <= tolerance and bar <= _PROVEN_TOLERANCES * tolerance:
         status = "passed"
     return Comparison(
-        term=term, where=where, difference=difference, error=error, tolerance=tolerance, status=status
+        term=term,
+        where=where,
+        difference=difference,
+        error=error,
+        tolerance=tolerance,
+        status=status,
     )
 
 
@@ -111,12 +118,16 @@ def compare(tally: Tally, sensor: SensorState, unlocated_share: float) -> list[C
         read_share = math.sqrt(sums["regression"][0, 0] / sums["used"][0].sum())
         found = [
             _emitted_values(tally["values"]),
-            _of_shares("clamping", sums["peaks"] / sums["pixels"][:, None], (_CLAMPING_TOLERANCE, 0)),
+            _of_shares(
+                "clamping", sums["peaks"] / sums["pixels"][:, None], (_CLAMPING_TOLERANCE, 0)
+            ),
             _of_shares("hot pixels", sums["unmatched"] / sums["pixels"][:, None], _HOT_TOLERANCE),
             _dark_signal(sums["levels"], sensor),
             _neighbours(sums, sensor.period),
             *_variance_by_class(sums),
-            _of_shares("tails", sums["tails"] / sums["used"].sum(axis=1)[:, None], _TAILS_TOLERANCE),
+            _of_shares(
+                "tails", sums["tails"] / sums["used"].sum(axis=1)[:, None], _TAILS_TOLERANCE
+            ),
             *_line_noise(sums, read_share),
             *_gain_and_read_noise(sums["regression"], sensor, unlocated_share),
         ]
@@ -238,7 +249,9 @@ def _variance_by_class(sums: Tally) -> Iterator[Comparison]:
 
 def _line_noise(sums: Tally, read_share: float) -> Iterator[Comparison]:
     """The share of the read variance that the two halves of a line have in common."""
-    rows, columns = (each[:, 1:3] / each[:, :1] / read_share for each in (sums["rows"], sums["columns"]))
+    rows, columns = (
+        each[:, 1:3] / each[:, :1] / read_share for each in (sums["rows"], sums["columns"])
+    )
     yield _of_shares("row noise", rows, _LINE_NOISE_TOLERANCE)
     yield _of_shares("column noise", columns, _LINE_NOISE_TOLERANCE)
 
@@ -254,7 +267,9 @@ def _gain_and_read_noise(
     read_read, both, shot_shot, read_excess, shot_excess = sums.T
     ridge = _PIXEL_SCATTER / _OTHER_TERM_ERROR**2
 
-    def solved(own: Array, own_excess: Array, other: Array, other_excess: Array) -> tuple[Array, float]:
+    def solved(
+        own: Array, own_excess: Array, other: Array, other_excess: Array
+    ) -> tuple[Array, float]:
         leak = both / (other + ridge)
         precision = own - leak * both
         from_other = _OTHER_TERM_ERROR * (both - leak * other)[0] / precision[0]

@@ -15,6 +15,7 @@ from sied_synth.frames.window import Window
 from sied_synth.sensor.documents import LeftOut
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.kept_frames import (
+    KEPT_WINDOWS,
     capture_mark,
     cut_windows,
     held_out_windows,
@@ -48,7 +49,9 @@ class RealFrame:
 
     @cached_property
     def images(self) -> list[SensorImage]:
-        return [SensorImage(*both, self.sensor) for both in zip(self.values, self.windows, strict=True)]
+        return [
+            SensorImage(*both, self.sensor) for both in zip(self.values, self.windows, strict=True)
+        ]
 
     @cached_property
     def signal(self) -> Array:
@@ -58,7 +61,9 @@ class RealFrame:
     @cached_property
     def blocks(self) -> Array:
         """(9, blocks) mean signal: a coarse picture, which a few wild pixels don't disturb."""
-        tame = self.signal.clip(*np.quantile(self.signal[:, ::3, ::5], [_WILD_SHARE, 1 - _WILD_SHARE]))
+        tame = self.signal.clip(
+            *np.quantile(self.signal[:, ::3, ::5], [_WILD_SHARE, 1 - _WILD_SHARE])
+        )
         height, width = self.block_shape
         rows, columns = tame.shape[1] // height, tame.shape[2] // width
         whole = tame[:, : rows * height, : columns * width]
@@ -68,7 +73,9 @@ class RealFrame:
     @property
     def block_shape(self) -> tuple[int, int]:
         period = self.sensor.period
-        height, width = (max(n // _BLOCKS_ACROSS // period, 1) * period for n in self.values.shape[1:])
+        height, width = (
+            max(n // _BLOCKS_ACROSS // period, 1) * period for n in self.values.shape[1:]
+        )
         return height, width
 
     @cached_property
@@ -79,8 +86,17 @@ class RealFrame:
 
 def kept_frames(profile: Profile) -> Iterator[RealFrame]:
     """Those that the profile holds. Its darks were fitted, and its flats' windows were not."""
-    for kept, windows, values in profile.kept_windows():
+    pixels = profile.other_arrays.get(KEPT_WINDOWS, np.zeros(0, np.uint16)).ravel()
+    for kept in profile.document.kept_frames:
         sensor = profile.sensor.state_at(kept.iso, kept.exposure_s, kept.temperature_c)
+        windows = kept.windows(profile.camera.whole, sensor.usable_area)
+        count = sum(window.width * window.height for window in windows)
+        if not 0 < count <= len(pixels) or pixels.dtype != np.uint16:
+            raise InputError(
+                f"The array {KEPT_WINDOWS} in {profile.path} doesn't hold the windows of "
+                f"{kept.name}. Run `sied-synth calibrate --overwrite` again."
+            )
+        values, pixels = np.array(pixels[:count]).reshape(-1, *windows[0].shape), pixels[count:]
         yield RealFrame(
             kept.name, kept.kind, kept.kind == "darks", kept.exposure_s, sensor, windows, values
         )
@@ -107,7 +123,9 @@ def read_frames(
     return [whole for whole, _ in found]
 
 
-def _read(path: Path, name: str, kind: Kind, profile: Profile) -> tuple[RealFrame, RealFrame | None]:
+def _read(
+    path: Path, name: str, kind: Kind, profile: Profile
+) -> tuple[RealFrame, RealFrame | None]:
     """The frame as windows from all over it, and as the windows that flats hold out."""
     frame, document = read_frame(path), profile.document
     sensor = profile.sensor.state_of(frame)
@@ -121,7 +139,7 @@ def _read(path: Path, name: str, kind: Kind, profile: Profile) -> tuple[RealFram
         used_as = "scenes"
     values = cut_windows(frame.mosaic, windows)
     whole = RealFrame(name, kind, bool(used_as), frame.exposure_s, sensor, windows, values)
-    if not (windows := held_out_windows(frame.window)):
+    if not (windows := held_out_windows(profile.camera.whole)):
         return whole, None
     values, fitted = cut_windows(frame.mosaic, windows), used_as not in (None, "flats")
     return whole, replace(whole, fitted=fitted, windows=windows, values=values)

@@ -87,7 +87,9 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
     read_sigma_dn = math.sqrt(sensor.read_variance_dn2)
 
     # A dark's own offset is given to its twins, since it changes how faint noise is rounded.
-    offset_dn = 0.0 if pair.source else float(np.clip(real.blocks.mean(), -read_sigma_dn, read_sigma_dn))
+    offset_dn = (
+        0.0 if pair.source else float(np.clip(real.blocks.mean(), -read_sigma_dn, read_sigma_dn))
+    )
     twins = [_twin(pair, noise_model, TWINS * seed + n, offset_dn) for n in range(TWINS)]
     values = np.stack([real.values, *([image.values for image in twin] for twin in twins)])
     levels = values - np.float32(round(sensor.mean_black_dn))

@@ -74,7 +74,9 @@ class _Batches:
 
     def by_window(self, stack: Array) -> Array:
         sums = np.einsum("...k->...", stack)
-        return _together([np.bincount(*both, BATCHES) for both in zip(self.of_row, sums, strict=True)])
+        return _together(
+            [np.bincount(*both, BATCHES) for both in zip(self.of_row, sums, strict=True)]
+        )
 
 
 def _together(sums: list[Array]) -> Array:
