@@ -88,7 +88,7 @@ class Comparison(Model):
 def judged(
     term: Term, difference: float, error: float, tolerance: float, where: str = ""
 ) -> Comparison:
-    """It fails beyond both its tolerance and its error bar, and passes only with the power to fail."""
+    """It fails beyond both its tolerance and its error bar. A pass needs the power to fail."""
     if not (math.isfinite(difference) and math.isfinite(error) and math.isfinite(tolerance)):
         return Comparison(term=term, difference=0, error=None, tolerance=1, status="undecided")
     bar = error * (_MAIN_SIGMAS if term in _MAIN_TERMS else _OTHER_SIGMAS)
@@ -186,7 +186,7 @@ def _emitted_values(counts: Array) -> Comparison:
     return _worst(
         [
             _jackknifed("emitted values", distance[:, colour], _VALUES_TOLERANCE, where)
-            for colour, where in _colours(counts.any(axis=(0, 2, 3)))
+            for colour, where in _colours(counts.sum(axis=(0, 2, 3)) > 0)
         ]
     )
 

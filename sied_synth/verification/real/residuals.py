@@ -31,7 +31,7 @@ _HOT_PIXEL_ERROR = 0.25  # a hot pixel's level changes by about this share from 
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Arrays are (9, height, width). Those with one more axis hold the real frame, then its twins."""
+    """Arrays are (9, height, width). With one more axis: the real frame, then its twins."""
 
     values: Array
     """In DN, as recorded."""
