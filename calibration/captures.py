@@ -4,11 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from statistics import median
 
-from sied_synth.calibration import checks
+from sied_synth.calibration import checks, flat_votes, iso_votes
 from sied_synth.calibration.borders import Box, find_usable_area
 from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.conditions import IsoDarks, sort_darks
+from sied_synth.calibration.fingerprint import Fingerprint
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.survey import Survey, survey
 from sied_synth.errors import InputError
@@ -32,6 +34,8 @@ class Captures:
     scenes: Path | None
     glanced: list[tuple[Scene, list[Survey]]]
     """A few scenes, with their long and then their short exposure. They show the readout too."""
+    extended: dict[int, float]
+    """For each ISO whose gain is not in proportion to it, the ISO that its gain is that of."""
 
     @property
     def lit(self) -> list[Survey]:
@@ -53,19 +57,34 @@ def screen_captures(
     every_dark, every_flat = (list(chain(*groups.values())) for groups in (darks, flats))
     reader.area = area = find_usable_area(every_dark, every_flat, reader.whole_mosaic)
     flats = {iso: reader.survey_again(group) for iso, group in flats.items()}
-    by_iso = {iso: sort_darks(iso, reader.survey_again(g), findings) for iso, g in darks.items()}
-    good = {iso: group for iso, group in by_iso.items() if group}
+    good = sort_darks({iso: reader.survey_again(group) for iso, group in darks.items()}, findings)
     if not good:
         first = findings.left_out[0]
         raise InputError(
             f"No ISO has two good darks ({first.file}: {first.reason}). Shoot 8 at each ISO, with "
             "the lens capped."
         )
-    frames = [dark.frame for group in good.values() for dark in group.base]
+    prints = {iso: Fingerprint.of(group.base) for iso, group in good.items()}
+    good = iso_votes.vote_on_sensor(good, prints, findings)
+    frames, gains = [dark.frame for group in good.values() for dark in group.base], {}
+    for iso in list(flats):
+        if same_mode := checks.same_bit_depth(flats.pop(iso), frames, findings):
+            flats[iso], gains[iso] = flat_votes.vote_within_iso(same_mode, good, findings)
+    typical = {iso: median(each.dn_per_e for each in own) for iso, own in gains.items() if own}
+    verdicts = iso_votes.vote_on_isos(good, prints, typical, findings)
+    camera = _camera(verdicts.kept, findings)
+    glanced = _glance(scenes, camera, area)
+    pairs = [exposures for _, exposures in glanced if len(exposures) == 2]
+    flats = flat_votes.vote_across_isos(flats, gains, pairs, verdicts, prints, findings)
+    return Captures(camera, area, verdicts.kept, flats, scenes, glanced, verdicts.extended)
+
+
+def _camera(darks: dict[int, IsoDarks], findings: Findings) -> Camera:
+    frames = [dark.frame for group in darks.values() for dark in group.base]
     if len(names := sorted({frame.camera for frame in frames})) > 1:
         findings.note(f"The darks carry several camera names, {names}, but their sensors match.")
     frame = frames[0]
-    camera = Camera(
+    return Camera(
         name=frame.camera,
         width=frame.sensor_size[0],
         height=frame.sensor_size[1],
@@ -75,9 +94,6 @@ def screen_captures(
         color_matrix=frame.color_matrix,
         has_iso_speed=all(each.gain_db is None for each in frames),
     )
-    flats = {iso: checks.same_bit_depth(group, frames, findings) for iso, group in flats.items()}
-    flats = {iso: group for iso, group in flats.items() if group}
-    return Captures(camera, area, good, flats, scenes, _glance(scenes, camera, area))
 
 
 def _glance(

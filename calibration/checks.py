@@ -13,6 +13,7 @@ from sied_synth.calibration.emitted import Floor, find_floor
 from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.frames.discover import first_few
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.sidecar import sidecar_of
 from sied_synth.sensor.documents import LeftOut
@@ -24,7 +25,7 @@ _CLEARLY_CLIPPED = 0.05  # of a dark's pixels: a drift of black doesn't clip so 
 _MOST_CLIPPED = 0.85  # beyond this, only the noise's tail is seen, and black is a guess
 _BRIGHTEST_DARK = 0.3  # of white
 _MOST_BLACK_ERROR = 0.004  # of white: one step of an 8-bit value
-_LONG_S = 10  # from here up, a warm sensor's dark current can pass that
+LONG_S = 10  # from here up, a warm sensor's dark current can pass that
 
 
 @dataclass
@@ -37,9 +38,23 @@ class Findings:
     advice: list[str] = field(default_factory=list)
     rejected: set[str] = field(default_factory=set)
     """The full names of the frames that were left out."""
+    quiet: bool = False
+    """For a trial, whose findings are not logged."""
 
     def leave_out(self, name: str, reason: str) -> None:
-        log.warning("Left out %s: %s.", name, reason)
+        if not self.quiet:
+            log.warning("Left out %s: %s.", name, reason)
+        self._record(name, reason)
+
+    def leave_all_out(self, frames: list[Survey], reason: str) -> None:
+        """The profile lists each of them, and the log sums up those after the first."""
+        first, *rest = names = [each.frame.name for each in frames]
+        more = f" The same goes for {first_few(rest)}." if rest else ""
+        log.warning("Left out %s: %s.%s", first, reason, more)
+        for name in names:
+            self._record(name, reason)
+
+    def _record(self, name: str, reason: str) -> None:
         self.rejected.add(name)
         self.left_out.append(LeftOut(file=self._portable(name), reason=self._portable(reason)))
 
@@ -105,7 +120,7 @@ def same_bit_depth(frames: list[Survey], darks: list[Frame], findings: Findings)
 
 
 def good_darks(darks: list[Survey], findings: Findings, may_be_bright: bool) -> list[Survey]:
-    """Of darks with one ISO, time and temperature, those that are dark and agree with the rest.
+    """Of darks with one ISO, time and temperature, those that are dark and show their noise.
 
     A long exposure `may_be_bright` with dark current alone.
     """
@@ -128,6 +143,12 @@ def good_darks(darks: list[Survey], findings: Findings, may_be_bright: bool) -> 
                     dark.frame.name, f"{describe_clipping(dark)}, and the others are not"
                 )
                 kept.remove(dark)
+    return kept
+
+
+def without_leaks(darks: list[Survey], findings: Findings) -> list[Survey]:
+    """Of darks with one ISO, time and temperature, those that hold no more light than the rest."""
+    kept = list(darks)
     while len(kept) > 1 and (leak := _worst_leak(kept)):
         dark = kept.pop(leak[0])
         findings.leave_out(
@@ -163,10 +184,9 @@ def _without_noise(dark: Survey) -> str | None:
 
 
 def _lit(dark: Survey, may_be_bright: bool) -> str | None:
-    frame = dark.frame
-    stated = 0.0 if frame.black_dn is None else float(frame.black_dn.mean())
+    frame, stated = dark.frame, dark.stated_black_dn
     allowed = _BRIGHTEST_DARK * frame.white_dn  # allows for any pedestal, or for dark current
-    if stated and not may_be_bright and (frame.exposure_s or 0) < _LONG_S:
+    if stated and not may_be_bright and (frame.exposure_s or 0) < LONG_S:
         allowed = max(4 * dark.sigma_dn, _MOST_BLACK_ERROR * frame.white_dn)
     if dark.median_dn - stated > allowed:
         return (
@@ -200,7 +220,9 @@ def _worst_leak(darks: list[Survey]) -> tuple[int, float] | None:
         shapes = others - others.mean(axis=(1, 2), keepdims=True)
         noise = max(noise, 1.3 * np.sqrt(np.median(shapes.var(axis=0, ddof=1))))
     uneven = excess.max() - np.quantile(excess, 0.25) > max(7 * noise, 0.3 * sigma)
-    return (worst, float(excess.max())) if uneven or excess.mean() > even else None
+    # Light brings shot noise. A level that rises without it is black's own jump.
+    noisier = dark.noise_range_dn[0] > np.median([d.sigma_dn for d in darks if d is not dark])
+    return (worst, float(excess.max())) if uneven or (noisier and excess.mean() > even) else None
 
 
 def _coarse(dark: Survey) -> Array:

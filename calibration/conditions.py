@@ -7,14 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sied_synth.calibration import checks
+from sied_synth.calibration import checks, dark_votes, filtering
 from sied_synth.calibration.checks import Findings
+from sied_synth.calibration.fingerprint import Fingerprint
 from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 from sied_synth.sensor.dark_current import SAME_TEMPERATURE_C
 
 _READOUT_S = 0.2  # a sensor gathers dark current for about this long even at no exposure
 _SAME_TIME_RATIO = 1.25  # just under a third of a stop, a camera's smallest usual step
+_FASTEST_DOUBLING_C = 4.0  # of dark current. Silicon's takes 6 to 7 degrees
+_LIGHT_MARGIN = 1.5  # on the noise that time and warmth allow, for a warmth that is not stated
+_QUIETER = 1.15  # a longer or warmer dark is never this much quieter
 
 
 @dataclass(frozen=True)
@@ -23,14 +27,95 @@ class IsoDarks:
     """Two or more, of one time and temperature."""
     others: list[Survey]
 
+    @property
+    def all(self) -> list[Survey]:
+        return self.base + self.others
 
-def sort_darks(iso: int, darks: list[Survey], findings: Findings) -> IsoDarks | None:
-    """Screen and sort one ISO's darks. None where there are not two good ones of a kind."""
-    groups, shortest_s = _by_condition(darks), min(_seconds(dark) for dark in darks)
-    for index, group in enumerate(groups):
-        is_long = _seconds(group[0]) > _SAME_TIME_RATIO * shortest_s
-        groups[index] = checks.good_darks(group, findings, may_be_bright=is_long)
-    groups = [group for group in groups if group]
+
+def sort_darks(darks: dict[int, list[Survey]], findings: Findings) -> dict[int, IsoDarks]:
+    """Screen and sort each ISO's darks. An ISO needs two good ones of a kind."""
+    groups = {iso: _screened(own, findings) for iso, own in darks.items()}
+    found = {}
+    for iso, own in groups.items():
+        wander = dark_votes.black_wander(
+            [g[0] for other, g in groups.items() if g and other != iso]
+        )
+        steady = [dark_votes.of_one_black(group, wander, findings) for group in own]
+        if both := _base_and_others(iso, steady, findings):
+            found[iso] = _without_foreign_others(both, findings)
+    return found
+
+
+def _screened(darks: list[Survey], findings: Findings) -> list[list[Survey]]:
+    """One ISO's good darks, by time and temperature."""
+    groups, shortest_s = [], min(_seconds(dark) for dark in darks)
+    for group in _by_condition(darks):
+        seconds = _seconds(group[0])
+        is_long = seconds > _SAME_TIME_RATIO * shortest_s
+        group = checks.good_darks(group, findings, may_be_bright=is_long)
+        if len(group) > 1:
+            group = dark_votes.of_one_noise(group, findings, is_long or seconds > checks.LONG_S)
+            group = dark_votes.of_one_sensor(checks.without_leaks(group, findings), findings)
+        groups += [group] if group else []
+    for group in list(groups):
+        if reason := next(filter(None, (_conflict(group, other) for other in groups)), None):
+            findings.leave_all_out(group, reason)
+            groups.remove(group)
+    return groups
+
+
+def _conflict(group: list[Survey], other: list[Survey]) -> str | None:
+    """Why a group can't be dark at this ISO, beside one of another time or temperature.
+
+    Noise never falls as dark current grows, and grows at most in proportion to it.
+    """
+    if group is other:
+        return None
+    dark, rival = group[0], other[0]
+    celsius = dark.frame.temperature_c, rival.frame.temperature_c
+    warmer_c = 0.0 if celsius[0] is None or celsius[1] is None else celsius[0] - celsius[1]
+    longer = _seconds(dark) / _seconds(rival)
+    most_growth = max(longer, 1) * 2 ** (max(warmer_c, 0) / _FASTEST_DOUBLING_C)
+    noisier = dark.noise_range_dn[0] / rival.noise_range_dn[1]
+    brighter_dn = dark.level_dn - dark.stated_black_dn - rival.level_dn + rival.stated_black_dn
+    if noisier > _LIGHT_MARGIN * most_growth and brighter_dn > dark.sigma_dn:
+        return (
+            f"it is not dark: it is {brighter_dn:.3g} DN above {rival.frame.name}, and noisier "
+            "than dark current can make it. If it is a flat, move it to the flats"
+        )
+    is_clamped = any(filtering.is_clamped(d.middle, d.frame.period) for d in (dark, rival))
+    if len(group) >= len(other) or is_clamped or brighter_dn < -rival.sigma_dn:
+        return None
+    quieter = rival.noise_range_dn[0] / dark.noise_range_dn[1]
+    too_noisy = noisier > _QUIETER if most_growth == 1 else noisier > _LIGHT_MARGIN * most_growth
+    if too_noisy or (longer >= 1 and warmer_c >= 0 and quieter > _QUIETER):
+        return (
+            f"its noise is {dark.sigma_dn:.3g} DN, which its exposure time can't explain beside "
+            f"the {rival.sigma_dn:.3g} of {rival.frame.name}. Its ISO tag or folder is wrong, or "
+            "it is of another camera"
+        )
+    return None
+
+
+def _without_foreign_others(darks: IsoDarks, findings: Findings) -> IsoDarks:
+    if not darks.others:
+        return darks
+    fingerprint = Fingerprint.of(darks.base)
+    foreign = [
+        dark
+        for dark in darks.others
+        if _seconds(dark) >= _seconds(darks.base[0])
+        and (dark.frame.temperature_c or 0) >= (darks.base[0].frame.temperature_c or 0)
+        and fingerprint.is_missing_from(dark)
+        and not filtering.is_clamped(dark.middle, dark.frame.period)  # which removes hot pixels
+    ]
+    if foreign:
+        reason = "it is of another camera: it lacks the hot pixels of the shorter darks"
+        findings.leave_all_out(foreign, reason)
+    return IsoDarks(darks.base, [dark for dark in darks.others if dark not in foreign])
+
+
+def _base_and_others(iso: int, groups: list[list[Survey]], findings: Findings) -> IsoDarks | None:
     paired = [group for group in groups if len(group) > 1]
     if not paired and len(groups) > 1:
         findings.note(

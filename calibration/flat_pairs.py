@@ -86,7 +86,7 @@ def measure_pairs(
         else:
             lit.append(flat)
     pairs = []
-    for both in _pair_up(lit, black, findings):
+    for both in pair_up(lit, black, findings):
         first, second = reader.frames(list(both))
         if pair := _measure(first, second, sensor, top_dn):
             pairs.append(pair)
@@ -100,7 +100,7 @@ def reject_as_moved(names: tuple[str, str], findings: Findings) -> None:
         findings.leave_out(name, f"the camera or the target moved between it and {other}")
 
 
-def _pair_up(flats: list[Survey], black: float, findings: Findings) -> list[tuple[Survey, Survey]]:
+def pair_up(flats: list[Survey], black: float, findings: Findings) -> list[tuple[Survey, Survey]]:
     """Pair the frames that look most alike, whatever their names."""
     flats = sorted(flats, key=lambda flat: flat.level_dn)
     levels = [flat.level_dn - black for flat in flats]
@@ -154,8 +154,8 @@ def _measure(first: Frame, second: Frame, sensor: SensorState, top_dn: int) -> F
     difference = a - np.float32(flicker) * b
     difference -= difference.mean(axis=(1, 2), keepdims=True)
     variance = (difference**2).sum(axis=(1, 2), dtype=float) / (BLOCK**2 - 1)
-    has_structure = _has_structure(difference, float(variance.mean()))
-    if has_structure and not filtering.is_clamped(first.mosaic, period):  # which looks the same
+    has_moved = has_structure(difference, float(variance.mean()))
+    if has_moved and not filtering.is_clamped(first.mosaic, period):  # which looks the same
         return None
     signal = (a.mean(axis=(1, 2), dtype=float) + flicker**2 * b.mean(axis=(1, 2))) / (
         1 + flicker**2
@@ -216,7 +216,7 @@ def _describe_blocks(band: SensorImage) -> Blocks:
     return Blocks(np.zeros(row.size), np.zeros(row.size), dark, across, down, colours)
 
 
-def _has_structure(difference: Array, variance: float) -> bool:
+def has_structure(difference: Array, variance: float) -> bool:
     """A filter correlates diagonal neighbours by at most the product of its two straight
     correlations. Something that moved is only a part of the variance, and so by more.
     """

@@ -109,7 +109,7 @@ def measure_camera(
         scene_gains = gains_from_scenes(pairs, sensor_so_far(), findings, pairs_only=True)
     entries = [
         _with_saturation(e, captures, gains)
-        for e in with_gains(entries, arrays, gains, scene_gains, findings)
+        for e in with_gains(entries, captures.extended, gains, scene_gains, findings)
     ]
 
     others, rates = [dark for each in captures.darks.values() for dark in each.others], None

@@ -1,5 +1,6 @@
-"""One pass over a frame, leaving what the checks and the fit need, and none of its pixels."""
+"""One pass over a frame, leaving what the checks and the fit need, and few of its pixels."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from sied_synth.frames.window import subsample
 
 _CELL = 16  # pixels a side, about: finer shading is left to the single pixels' pattern
 _SAMPLE_PIXELS = 250_000  # gives a frame's noise to 0.15%
+_MIDDLE_SIDE = 512  # pixels: enough to know a sensor by its fixed pattern
 _PILE_RATIO = 3  # over the two values below and all above: noise never ends so abruptly
 _PILE_SHARE = 0.002  # of the pixels on one value: more than stuck ones account for
 
@@ -36,6 +38,25 @@ class Survey:
     """The same for each CFA position: keys of position x 65536 + value, and their counts."""
     sigma_dn: float
     """A rough noise level, from differences of neighbours."""
+    middle: Array
+    """A window of its pixels, for comparing it with other frames."""
+
+    @property
+    def stated_black_dn(self) -> float:
+        """0 where the file states none."""
+        return 0.0 if self.frame.black_dn is None else float(self.frame.black_dn.mean())
+
+    @property
+    def noise_range_dn(self) -> tuple[float, float]:
+        """The least and the most that `sigma_dn` may be in another dark just like this one.
+
+        Noise under one step of the values shows more or less, by where black lies between two.
+        """
+        values = np.flatnonzero(self.histogram)
+        step_dn = np.median(np.diff(values)) if len(values) > 1 else 1
+        error = 3 * math.sqrt(1.5 / self.middle.size)  # three standard errors, with heavy tails
+        hidden = step_dn / 2 * math.exp(-((self.sigma_dn / step_dn) ** 2))
+        return self.sigma_dn * (1 - error), math.hypot(self.sigma_dn, hidden) * (1 + error)
 
     @property
     def level_dn(self) -> float:
@@ -77,8 +98,8 @@ def survey(frame: Frame) -> Survey:
     tile = np.stack([by_phase[:, x::period].mean(axis=1) for x in range(period)], axis=1)
     cells = strips[:-1, : width // size * size].reshape(height // size, -1, size).sum(axis=2)
     sample = subsample(frame.mosaic, period, _SAMPLE_PIXELS // period**2)
-    lowest, middle = int(sample.min()), frame.centre(512, 512).mosaic.astype(np.float32)
-    steps = abs(middle[:, period:] - middle[:, :-period])
+    lowest, middle = int(sample.min()), frame.centre(_MIDDLE_SIDE, _MIDDLE_SIDE).mosaic.copy()
+    steps = abs(np.subtract(middle[:, period:], middle[:, :-period], dtype=np.float32))
     return Survey(
         frame=replace(frame, mosaic=np.broadcast_to(np.uint16(0), frame.mosaic.shape)),
         tile=tile,
@@ -91,6 +112,7 @@ def survey(frame: Frame) -> Survey:
         lowest=lowest,
         value_counts=_value_counts(sample, period),
         sigma_dn=float(np.sqrt(np.mean(steps.clip(0, 3 + 8 * np.median(steps)) ** 2) / 2)),
+        middle=middle,
     )
 
 

@@ -1,0 +1,81 @@
+"""A quick gain from two frames of one thing, good enough to tell a wrong ISO or another camera.
+
+Flats and scene pairs are measured alike, so a camera's filter or shading moves both the same way.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from sied_synth.calibration.conditions import IsoDarks
+from sied_synth.calibration.flat_pairs import LEAST_BLOCKS, has_structure
+from sied_synth.calibration.flats import LINEAR_SHARE
+from sied_synth.calibration.survey import Survey
+from sied_synth.calibration.transfer import BLOCK, blocks
+from sied_synth.compiled import Array
+from sied_synth.frames.cfa import tile_over
+
+_DARK_ERROR = 0.5  # of a dark's variance, which holds its fixed pattern, and may be clipped
+_MOST_ERROR = 0.15  # of the gain: a pair that is less sure can't tell a stop's error
+_MEDIAN_SHARE = float(chdtri(BLOCK**2 - 1, 0.5)) / (BLOCK**2 - 1)  # of a block's true variance
+
+
+@dataclass(frozen=True)
+class RoughGain:
+    frames: tuple[Survey, Survey]
+    """The gain is the first's."""
+    dn_per_e: float
+    error: float
+    """The most that it is off by, as a share."""
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return self.dn_per_e * (1 - self.error), self.dn_per_e * (1 + self.error)
+
+
+def rough_gain(dim: Survey, bright: Survey, darks: dict[int, IsoDarks]) -> RoughGain | None:
+    """None where the two are too dark or too bright, or something moved between them."""
+    if dim.middle.shape != bright.middle.shape:
+        return None
+    (a, a_dark), (b, b_dark) = _signal(dim, darks), _signal(bright, darks)
+    top = (bright.clips_at or bright.frame.white_dn) - dark_level_dn(bright, darks).mean()
+    level = b.mean(axis=(1, 2))
+    chosen = (level < LINEAR_SHARE * top) & (b.max(axis=(1, 2)) < top) & (level > 0)
+    if chosen.sum() < 2 * LEAST_BLOCKS:
+        return None
+    chosen &= level >= np.median(level[chosen])  # read noise weighs least in the brighter half
+    a, b = a[chosen], b[chosen]
+    scale = float(a.mean(dtype=float) / b.mean(dtype=float))
+    difference = a - np.float32(scale) * b
+    difference -= difference.mean(axis=(1, 2), keepdims=True)
+    variance = difference.var(axis=(1, 2), ddof=1) / _MEDIAN_SHARE
+    if scale <= 0 or not variance.any() or has_structure(difference, float(variance.mean())):
+        return None
+    signal = level[chosen] * (scale + scale**2 * bright.frame.need_iso() / dim.frame.need_iso())
+    dark = a_dark + scale**2 * b_dark
+    gain = float(np.median((variance - dark) / signal))
+    if gain <= 0:
+        return None
+    error = _DARK_ERROR * dark / (gain * float(np.median(signal))) + 4 / math.sqrt(a.size / 3)
+    return RoughGain((dim, bright), gain, error) if error < _MOST_ERROR else None
+
+
+def dark_level_dn(frame: Survey, darks: dict[int, IsoDarks]) -> Array:
+    """(p, p): that of the nearest ISO's darks, moved to the black that this frame states."""
+    dark = _nearest_dark(frame, darks)
+    both_state = frame.stated_black_dn and dark.stated_black_dn
+    return np.asarray(dark.tile + (frame.stated_black_dn - dark.stated_black_dn) * bool(both_state))
+
+
+def _nearest_dark(frame: Survey, darks: dict[int, IsoDarks]) -> Survey:
+    return darks[min(darks, key=lambda iso: abs(math.log(iso / frame.frame.need_iso())))].base[0]
+
+
+def _signal(frame: Survey, darks: dict[int, IsoDarks]) -> tuple[Array, float]:
+    """Blocks of DN above black, and the variance that they would have without light."""
+    dark = _nearest_dark(frame, darks)
+    black = tile_over(dark_level_dn(frame, darks).astype(np.float32), frame.middle.shape)
+    louder = max(frame.frame.need_iso() / dark.frame.need_iso(), 1)
+    return blocks(frame.middle - black, frame.frame.period), (louder * dark.sigma_dn) ** 2
