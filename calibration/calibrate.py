@@ -10,7 +10,7 @@ from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.measure import measure_camera
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.report import profile_page
-from sied_synth.frames.discover import find_frames, need_frames
+from sied_synth.frames.discover import find_frames, list_frames
 from sied_synth.frames.gain_settings import check_gain_settings
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import find_scenes
@@ -57,7 +57,8 @@ def calibrate(
     Raises
     ------
     InputError
-        If a frame can't be read, if no ISO has two good darks, or if `out` holds something else.
+        If a frame can't be read, if no ISO has two good darks, if frames contradict each other
+        and no majority settles it, or if `out` holds something else.
 
     Examples
     --------
@@ -69,9 +70,11 @@ def calibrate(
     flats, scenes = optional_path("flats", flats), optional_path("scenes", scenes)
     given = {"darkframes": darkframes, "flats": flats, "scenes": scenes}
     output = store.open_output(out, list(given.values()))
-    paths = {"darkframes": need_frames(darkframes, "dark frames")}
+    listings = {"darkframes": list_frames(darkframes, "dark frames")}
     if flats is not None:
-        paths["flats"] = need_frames(flats, "flats")
+        listings["flats"] = list_frames(flats, "flats")
+    paths = {kind: listing.paths for kind, listing in listings.items()}
+    unused = [note for listing in listings.values() for note in listing.notes()]
     check_gain_settings(path for found in paths.values() for path in found)
     output.protect(path for found in paths.values() for path in found)
     if scenes is not None and scenes.is_dir() and scenes.resolve() in out.resolve().parents:
@@ -85,6 +88,8 @@ def calibrate(
     def measure_into(stage: Path, scratch: Path) -> None:
         """A function of its own, so that the arrays that it maps are let go when it ends."""
         findings = Findings([folder for folder in given.values() if folder])
+        for note in unused:
+            findings.note(note)
         reader = FrameReader(scratch)
         captures = screen_captures(
             paths["darkframes"], paths.get("flats", []), scenes, reader, findings
@@ -113,6 +118,8 @@ def calibrate(
 
     if not overwrite and store.is_finished(out, digest):
         finished = load_profile(out)
+        for note in unused:
+            log.warning(note)
         log.info("%s is already calibrated from these frames: nothing to do.", out)
         return finished
     with store.staging(output) as stage, output.scratch() as scratch:

@@ -106,7 +106,7 @@ def _without_foreign_others(darks: IsoDarks, findings: Findings) -> IsoDarks:
         for dark in darks.others
         if _seconds(dark) >= _seconds(darks.base[0])
         and (dark.frame.temperature_c or 0) >= (darks.base[0].frame.temperature_c or 0)
-        and fingerprint.is_missing_from(dark)
+        and fingerprint.is_missing_from([dark])
         and not filtering.is_clamped(dark.middle, dark.frame.period)  # which removes hot pixels
     ]
     if foreign:

@@ -23,7 +23,7 @@ _LIT_SIGMAS = 0.3  # light that adds a clear part of the noise lifts the level b
 _LEAST_JUMP_DN, _LEAST_JUMP_SIGMAS = 0.75, 0.15  # less is a frame offset, which is modelled
 _SURE_JUMP_SIGMAS = 1.5  # no sound camera's black scatters as far as its noise
 _JUMP_CHANCE = 1e-5  # that a black which only scatters leaves such a gap
-_JUMP_WANDERS = 12  # times the scatter at the other ISOs, which is known to a factor of two
+_JUMP_WANDERS = 10  # times the scatter at the other ISOs, which is known to a factor of two
 
 
 def of_one_sensor(darks: list[Survey], findings: Findings) -> list[Survey]:
@@ -94,19 +94,20 @@ def black_wander(groups: list[list[Survey]]) -> float | None:
     groups = [group for group in groups if len(group) > 1 and _noise_dn(group)]
     if sum(len(group) - 1 for group in groups) < 3:
         return None
-    scatters = [np.std([d.tile for d in g], axis=0, ddof=1).max() / _noise_dn(g) for g in groups]
+    scatters = [np.std([d.tile for d in g], axis=0, ddof=1).mean() / _noise_dn(g) for g in groups]
     return float(np.median(scatters))
 
 
 def _split_at_jump(darks: list[Survey], wander: float | None) -> list[list[Survey]]:
     """At the widest gap in black that scatter doesn't explain, or else nothing.
 
-    Each colour is looked at, and each colour less the mean, which a common drift doesn't blur.
+    It looks at the mean, each colour, and each colour less the mean, which no drift blurs.
     """
     tiles, sigma = np.array([dark.tile.ravel() for dark in darks]), _noise_dn(darks)
     least = max(_LEAST_JUMP_DN, _LEAST_JUMP_SIGMAS * sigma)
     freedom, widest, halves = len(darks) - 2, 0.0, []
-    for levels in np.hstack([tiles, tiles - tiles.mean(axis=1, keepdims=True)]).T:
+    means = tiles.mean(axis=1, keepdims=True)
+    for levels in np.hstack([means, tiles, tiles - means]).T:
         order = np.argsort(levels)
         for cut in np.flatnonzero(np.diff(levels[order]) > least) + 1:
             low, high = levels[order[:cut]], levels[order[cut:]]

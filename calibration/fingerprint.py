@@ -2,8 +2,12 @@
 
 Two darks of one sensor are correlated by it, and its hot pixels are as high as the gain makes
 them. So it tells which sensor took a dark, and at what gain, whatever the file's tags say.
+
+Frames are compared in two views. All their pixels show a weak pattern that is everywhere. Their
+outliers alone show a few hot pixels, which the noise of all the others would drown.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -16,14 +20,17 @@ from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
 
 _CLIP_SIGMAS = 12  # keeps a few stuck pixels or a cosmic ray from ruling a correlation
+_OUTLIER_SIGMAS = 3  # under 1% of the pixels get this far by noise
 _SHADING_SIDE = 9  # pixels of one colour: what is smoother than this is shading or light
-_ERROR_FACTOR = 1.3  # over 1 / sqrt(pixels), for noisy pixels and filtered noise
-_CLEAR_ERRORS = 8  # a correlation this strong is still 6 errors above a quarter of itself
-_SAME_SHARE = 0.25  # of the expected correlation. Another sensor has none
+_ERROR_FACTOR = 1.3  # on the error of independent pixels, for noisy pixels and filtered noise
+_CLEAR_ERRORS = 8  # a pattern this strong is still 6 errors above a quarter of itself
+_SURE_ERRORS = 4  # which chance passes once in 30,000 times
+_CLEAR_OUTLIERS = 0.3  # a correlation that pixels which are merely noisy don't reach
+_SAME_SHARE = 0.25  # of what the darks share among themselves. Another sensor has none of it
 _SAME_SHARE_ACROSS_ISOS = 0.1  # since some of the pattern arises after the amplifier
-_MOST_DARKS = 16  # that others are compared with, or that are averaged
+_MOST_DARKS = 8  # that others are compared with, or that are averaged
 _HOT_SIGMAS = 4  # times one dark's noise: such a pixel's height is known to about 10%
-_LEAST_HOT_PIXELS = 4  # for a median that one odd pixel can't move
+_LEAST_HOT_PIXELS = 4  # with fewer, one that flickers could decide
 _FILTER_REACH = 2  # CFA tiles over which a camera's filter spreads a stuck pixel
 
 
@@ -31,82 +38,73 @@ _FILTER_REACH = 2  # CFA tiles over which a camera's filter spreads a stuck pixe
 class Fingerprint:
     """Of a group of darks, in the middle of the sensor."""
 
-    detail: Array
-    """The mean of their `fine_detail`."""
-    strength: float
-    """The mean correlation between two of them."""
+    views: Array
+    """(2, pixels): the mean of their `_views`."""
+    strength: Array
+    """(2,): the usual product of two darks' views. 0 where they share nothing clearly."""
     heights_dn: Array
     """Each pixel's mean above its neighbours'. NaN at and around stuck or saturated pixels."""
     sigma_dn: float
 
     @classmethod
     def of(cls, darks: Sequence[Survey]) -> "Fingerprint":
-        darks, period = darks[:_MOST_DARKS], darks[0].frame.period
-        detail, count = np.mean([fine_detail(dark) for dark in darks], axis=0), len(darks)
-        stack = np.array([dark.middle for dark in darks])
-        heights = stack.mean(axis=0, dtype=np.float32)
-        for y, x in np.ndindex(period, period):
-            plane = heights[y::period, x::period]
-            plane -= cv2.medianBlur(plane.copy(), 5)
-        highest = stack.max(axis=0)
-        half_way = (darks[0].frame.white_dn + darks[0].median_dn) / 2
-        around = np.ones((2 * _FILTER_REACH * period + 1,) * 2, np.uint8)
-        heights[cv2.dilate((highest > half_way).astype(np.uint8), around) > 0] = np.nan
-        strength = (count * float(detail @ detail) - 1) / (count - 1)
-        return cls(detail, strength, heights, float(np.median([d.sigma_dn for d in darks])))
+        darks = darks[:_MOST_DARKS]
+        views = np.stack([_views(dark) for dark in darks], axis=1)
+        pairs = np.triu_indices(len(darks), 1)
+        strength = np.median(_shared(views, views)[1][:, *pairs], axis=1)
+        sigma_dn = float(np.median([dark.sigma_dn for dark in darks]))
+        return cls(views.mean(axis=1), strength, _heights_dn(darks), sigma_dn)
 
-    @property
-    def is_clear(self) -> bool:
-        return self.strength > _CLEAR_ERRORS * _error(self.detail)
+    def share_in(self, frames: Sequence[Survey]) -> tuple[float, float]:
+        """How strong it is in frames of the same ISO, where 1 is as in the darks, and the error."""
+        own = np.array([self.strength[0], (self.views[0] @ self.views[1]) * (self.strength[1] > 0)])
+        clarity = own / np.linalg.norm(self.views, axis=1).clip(1e-9)
+        view = int(clarity.argmax())
+        if clarity[view] <= 0:
+            return 0.0, math.inf
+        shares, weights = [], []
+        for frame in frames:
+            pixels, louder = _views(frame)[0], max(frame.sigma_dn, 0.5) / max(self.sigma_dn, 0.5)
+            shares.append(louder * float(self.views[view] @ pixels / own[view]))
+            weights.append((clarity[view] / (_ERROR_FACTOR * louder * max(pixels.std(), 1))) ** 2)
+        return float(np.average(shares, weights=weights)), float(sum(weights) ** -0.5)
 
     def shows_in(self, frames: Sequence[Survey]) -> bool:
         """Whether these frames are surely this sensor's. Light can hide it, so False says less."""
-        chance = np.linalg.norm(self.detail) * _error(self.detail)
-        total = sum(float(fine_detail(frame) @ self.detail) for frame in frames)
-        return bool(total > _CLEAR_ERRORS / 2 * chance * np.sqrt(len(frames)))
+        share, error = self.share_in(frames)
+        return share > _SURE_ERRORS * error
 
-    def is_missing_from(self, dark: Survey) -> bool:
-        """For a dark of the same ISO, which holds this pattern and maybe dark current too."""
-        expected = self.strength * min(self.sigma_dn / dark.sigma_dn, 1)
-        is_clear = expected > _CLEAR_ERRORS * _error(self.detail)
-        return is_clear and float(fine_detail(dark) @ self.detail) < _SAME_SHARE * expected
-
-
-def fine_detail(frame: Survey) -> Array:
-    """Its middle without shading, rows and columns, as a vector of length 1."""
-    detail, period = frame.middle.astype(np.float32), frame.frame.period
-    reach = _CLIP_SIGMAS * max(frame.sigma_dn, 0.5)
-    for y, x in np.ndindex(period, period):
-        plane = detail[y::period, x::period]
-        usual = np.median(plane[::4, ::4])
-        plane.clip(usual - reach, usual + reach, out=plane)
-        plane -= cv2.blur(plane, (_SHADING_SIDE, _SHADING_SIDE))
-        plane -= plane.mean(axis=0)
-        plane -= plane.mean(axis=1, keepdims=True)
-    return np.asarray(detail.ravel() / max(np.linalg.norm(detail), np.float32(1e-9)))
+    def is_missing_from(self, frames: Sequence[Survey]) -> bool:
+        """Whether frames of the same ISO surely have under half of it."""
+        share, error = self.share_in(frames)
+        return share + _SURE_ERRORS * error < 0.5
 
 
 def sides_by_sensor(darks: list[Survey]) -> list[list[Survey]]:
     """Darks of one setting, split where some share a fingerprint that the others lack."""
     chosen = np.unique(np.linspace(0, len(darks) - 1, _MOST_DARKS).round().astype(int))
-    references = np.array([fine_detail(darks[index]) for index in chosen])
-    correlation = np.array([references @ fine_detail(dark) for dark in darks])
-    correlation[chosen, np.arange(len(chosen))] = 0
-    strongest = correlation.max(axis=1)
-    expected = np.maximum.outer(strongest, strongest[chosen])
+    references = np.stack([_views(darks[index]) for index in chosen], axis=1)
+    others = np.setdiff1d(np.arange(len(darks)), chosen)
+    parts = [_shared(references, references)]
+    parts += [_shared(_views(darks[index])[:, None], references) for index in others]
+    order = np.argsort(np.concatenate([chosen, others]))
+    products, clear = (np.concatenate(each, axis=1)[:, order] for each in zip(*parts, strict=True))
+    clear[:, chosen, np.arange(len(chosen))] = 0
+    strongest = clear.max(axis=2)
+    expected = np.maximum(strongest[:, :, None], strongest[:, None, chosen])
     agree = np.zeros((len(darks), len(darks)), bool)
-    agree[:, chosen] = correlation > _SAME_SHARE * expected
-    agree[:, chosen] |= expected < _CLEAR_ERRORS * _error(references[0])
+    agree[:, chosen] = _agree(products, expected, _SAME_SHARE)
     return sides(darks, agree)
 
 
 def isos_by_sensor(prints: dict[int, Fingerprint]) -> list[list[int]]:
     """The ISOs that have a clear fingerprint, split by the sensor that it is from."""
-    isos = [iso for iso, each in prints.items() if each.is_clear]
+    isos = [iso for iso, each in prints.items() if each.strength.any()]
     agree = np.eye(len(isos), dtype=bool)
     for (i, first), (j, second) in combinations(enumerate(prints[iso] for iso in isos), 2):
-        expected = np.sqrt(first.strength * second.strength)
-        agree[i, j] = first.detail @ second.detail > _SAME_SHARE_ACROSS_ISOS * expected
+        products = np.einsum("vp,vp->v", first.views, second.views)
+        expected = np.minimum(first.strength, second.strength)
+        agree[i, j] = _agree(products, expected, _SAME_SHARE_ACROSS_ISOS)
     return sides(isos, agree) if isos else []
 
 
@@ -125,6 +123,49 @@ def hot_pixel_heights(prints: dict[int, Fingerprint]) -> dict[int, float]:
     }
 
 
-def _error(detail: Array) -> float:
-    """Of a correlation, by chance."""
-    return _ERROR_FACTOR / float(np.sqrt(detail.size))
+def _views(frame: Survey) -> Array:
+    """(2, pixels): its middle without shading, rows and columns, in sigmas, and the outliers."""
+    detail, period = frame.middle.astype(np.float32), frame.frame.period
+    sigma_dn = max(frame.sigma_dn, 0.5)
+    for y, x in np.ndindex(period, period):
+        plane = detail[y::period, x::period] / np.float32(sigma_dn)
+        plane -= np.median(plane[::4, ::4])
+        plane -= cv2.blur(plane.clip(-_CLIP_SIGMAS, _CLIP_SIGMAS), (_SHADING_SIDE,) * 2)
+        plane.clip(-_CLIP_SIGMAS, _CLIP_SIGMAS, out=plane)
+        plane -= plane.mean(axis=0)
+        detail[y::period, x::period] = plane - plane.mean(axis=1, keepdims=True)
+    pixels = detail.ravel()
+    return np.array([pixels, pixels - pixels.clip(-_OUTLIER_SIGMAS, _OUTLIER_SIGMAS)])
+
+
+def _shared(first: Array, second: Array) -> tuple[Array, Array]:
+    """From (2, n, pixels) and (2, m, pixels) to their (2, n, m) products.
+
+    The second result is the same, with 0 wherever chance or too few pixels may have made it.
+    """
+    squares = first**2, second**2
+    products = first @ second.swapaxes(1, 2)
+    norms = np.sqrt(squares[0].sum(axis=2)[:, :, None] * squares[1].sum(axis=2)[:, None])
+    least = np.array([_CLEAR_ERRORS * _ERROR_FACTOR / first.shape[2] ** 0.5, _CLEAR_OUTLIERS])
+    is_clear = products > least[:, None, None] * norms
+    is_clear &= products**2 > _LEAST_HOT_PIXELS * (squares[0] @ squares[1].swapaxes(1, 2))
+    return products, products * is_clear
+
+
+def _agree(products: Array, expected: Array, share: float) -> Array:
+    """Along the first axis are the views. One that agrees is enough, and so is none to go by."""
+    is_shared = (expected > 0) & (products > share * expected)
+    return np.asarray(is_shared.any(axis=0) | ~expected.any(axis=0))
+
+
+def _heights_dn(darks: Sequence[Survey]) -> Array:
+    stack, frame = np.array([dark.middle for dark in darks]), darks[0].frame
+    heights = stack.mean(axis=0, dtype=np.float32)
+    for y, x in np.ndindex(frame.period, frame.period):
+        plane = heights[y :: frame.period, x :: frame.period]
+        plane -= cv2.medianBlur(plane.copy(), 5)
+        plane -= np.median(plane, axis=0)  # a bright column is not amplified as pixels are
+    is_stuck = stack.max(axis=0) > (frame.white_dn + darks[0].median_dn) / 2
+    around = np.ones((2 * _FILTER_REACH * frame.period + 1,) * 2, np.uint8)
+    heights[cv2.dilate(is_stuck.astype(np.uint8), around) > 0] = np.nan
+    return np.asarray(heights)

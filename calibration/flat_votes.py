@@ -1,8 +1,10 @@
 """Flats must agree on the gain: pair with pair, ISO with ISO, and with the scene pairs."""
 
-import re
+import math
 from dataclasses import dataclass
 from statistics import median
+
+import numpy as np
 
 from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.conditions import IsoDarks
@@ -13,6 +15,7 @@ from sied_synth.calibration.majority import has_majority, named, sides_by_range
 from sied_synth.calibration.rough_gain import RoughGain, dark_level_dn, rough_gain
 from sied_synth.calibration.survey import Survey
 from sied_synth.errors import InputError
+from sied_synth.frames.camera_names import may_be_one_camera
 
 _SAME_GAIN_AT_ONE_ISO = 1.3  # from one level to the next, a bent curve changes it by less
 _SAME_GAIN = 1.15  # beyond the errors. ISO steps are true to about 10%, and a third stop is 1.26
@@ -21,7 +24,7 @@ _MOST_FRAMES = 4  # that are searched for the darks' fingerprint
 _MISLABELLED_ALIKE = 1.3  # how well hot pixels give a gain
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Witness:
     """The flats of one ISO, or the scene pairs."""
 
@@ -29,6 +32,20 @@ class _Witness:
     """None for the scenes."""
     frames: list[Survey]
     gain_per_iso: tuple[float, float]
+
+    @property
+    def dimmest(self) -> list[Survey]:
+        """The frames in which hot pixels show best."""
+        frames = sorted(self.frames, key=lambda each: each.sigma_dn)
+        return [each for each in frames if each.frame.iso == frames[0].frame.iso][:_MOST_FRAMES]
+
+    @property
+    def dimmest_iso(self) -> int:
+        return self.dimmest[0].frame.need_iso()
+
+    @property
+    def seconds(self) -> float:
+        return self.dimmest[0].frame.exposure_s or 0
 
     def describe(self, at_iso: float) -> str:
         what = f"the flats at ISO {self.iso}" if self.iso else "the scene pairs"
@@ -80,63 +97,76 @@ def vote_across_isos(
 
     `scene_pairs` each hold a long and a short exposure.
     """
-    darks = verdicts.kept
-
-    def true_iso(frame: Survey) -> float:
-        return verdicts.extended.get(iso := frame.frame.need_iso(), iso)
-
-    def witness(iso: int | None, own: list[RoughGain]) -> _Witness:
-        ends = [end / true_iso(gain.frames[0]) for gain in own for end in gain.range]
-        sure = min(ends[1::2]), max(ends[::2])  # a vague pair must not widen what the others fix
-        return _Witness(iso, [gain.frames[0] for gain in own], (min(sure), max(sure)))
-
-    def is_darks_sensor(each: _Witness) -> bool:
-        dimmest = sorted(each.frames, key=lambda frame: frame.sigma_dn)[:_MOST_FRAMES]
-        nearest = min(darks, key=lambda iso: abs(iso - dimmest[0].frame.need_iso()))
-        return prints[nearest].shows_in(dimmest)
-
-    def names_another(each: _Witness) -> bool:
-        own = each.frames[0].frame.camera
-        return not any(_may_be_one_camera(own, d.base[0].frame.camera) for d in darks.values())
-
-    witnesses = [witness(iso, own) for iso, own in gains.items() if own]
-    if witnesses and (own := _scene_gains(scene_pairs, darks)):
-        scenes = witness(None, own)
-        witnesses += [] if names_another(scenes) and not is_darks_sensor(scenes) else [scenes]
+    witnesses = [_witness(iso, own, verdicts) for iso, own in gains.items() if own]
+    if witnesses and (own := _scene_gains(scene_pairs, verdicts.kept)):
+        scenes = _witness(None, own, verdicts)
+        witnesses += [] if _names_another_camera(scenes, verdicts.kept, prints) else [scenes]
     found = sides_by_range(witnesses, [each.gain_per_iso for each in witnesses], _SAME_GAIN)
 
-    odd: dict[int, str] = {}
+    odd: dict[int | None, str] = {}
     for side in list(found):
-        if all(map(names_another, side)) and not any(map(is_darks_sensor, side)):
+        if all(_names_another_camera(each, verdicts.kept, prints) for each in side):
             found.remove(side)
             reason = f"it is of another camera than the darks, '{side[0].frames[0].frame.camera}'"
-            odd |= {each.iso: reason for each in side if each.iso}
+            odd |= {each.iso: reason for each in side}
     if len(found) > 1:
-        # The darks vote too, for the one side whose frames surely show their hot pixels.
-        vouched = [side for side in found if any(map(is_darks_sensor, side))]
-        scenes_alone = len(vouched) == 1 and [each.iso for each in vouched[0]] == [None]
-        if len(vouched) == 1 and (scenes_alone or not has_majority(found)):
-            winner = vouched[0]
-        elif has_majority(found):
-            winner = found[0]
-        else:
-            winner = _side_of_sound_darks(found, verdicts)
+        winner = _winner(found, verdicts, prints)
         for each in (each for side in found if side is not winner for each in side):
-            at_iso = true_iso(each.frames[0])
+            at_iso = verdicts.extended.get(each.dimmest_iso, each.dimmest_iso)
             against = f"{each.describe(at_iso)} DN an electron, and {winner[0].describe(at_iso)}"
-            if each.iso:
-                odd[each.iso] = (
-                    f"at that ISO {against}. Its ISO tag or folder is wrong, or it is of another "
-                    "camera"
-                )
-            else:
+            odd[each.iso] = (
+                f"at that ISO {against}. Its ISO tag or folder is wrong, or it is of another camera"
+            )
+            if each.iso is None:
                 findings.note(
-                    f"At ISO {at_iso:.0f} {against}. The flats' gain is used. The scenes may have "
-                    "a wrong ISO, or be another camera's."
+                    f"At ISO {each.dimmest_iso} {against}. The flats' gain is used. The scenes may "
+                    "have a wrong ISO, or be another camera's."
                 )
-    for iso, reason in odd.items():
-        findings.leave_all_out(flats[iso], reason)
+    for iso in sorted(flats.keys() & odd.keys()):
+        findings.leave_all_out(flats[iso], odd[iso])
     return {iso: group for iso, group in flats.items() if iso not in odd}
+
+
+def _witness(iso: int | None, gains: list[RoughGain], verdicts: IsoVerdicts) -> _Witness:
+    isos = [gain.frames[0].frame.need_iso() for gain in gains]
+    ends = np.array([gain.range for gain in gains]).T / [verdicts.extended.get(i, i) for i in isos]
+    sure = ends[1].min(), ends[0].max()  # a vague pair must not widen what the others fix
+    frames = _frames(gains) if iso else [gain.frames[0] for gain in gains]
+    return _Witness(iso, frames, (min(sure), max(sure)))
+
+
+def _names_another_camera(
+    witness: _Witness, darks: dict[int, IsoDarks], prints: dict[int, Fingerprint]
+) -> bool:
+    """A converter may rename a camera, so the darks' hot pixels overrule the name."""
+    name = witness.frames[0].frame.camera
+    if any(may_be_one_camera(name, group.base[0].frame.camera) for group in darks.values()):
+        return False
+    nearest = min(darks, key=lambda iso: abs(iso - witness.dimmest_iso))
+    return not prints[nearest].shows_in(witness.dimmest)
+
+
+def _winner(
+    found: list[list[_Witness]], verdicts: IsoVerdicts, prints: dict[int, Fingerprint]
+) -> list[_Witness]:
+    """The darks vote first: against frames that lack their hot pixels, where others show them.
+
+    Hot pixels grow with time, so a shorter exposure than those others is excused.
+    """
+    judged = [each for side in found for each in side if each.dimmest_iso in verdicts.kept]
+    lacking = [each for each in judged if prints[each.dimmest_iso].is_missing_from(each.dimmest)]
+    enough_s = min(
+        (
+            each.seconds
+            for each in judged
+            if each not in lacking and prints[each.dimmest_iso].shows_in(each.dimmest)
+        ),
+        default=math.inf,
+    )
+    found = [
+        side for side in found if not any(w in lacking and w.seconds >= enough_s for w in side)
+    ] or found
+    return found[0] if has_majority(found) else _side_of_sound_darks(found, verdicts)
 
 
 def _side_of_sound_darks(found: list[list[_Witness]], verdicts: IsoVerdicts) -> list[_Witness]:
@@ -151,7 +181,7 @@ def _side_of_sound_darks(found: list[list[_Witness]], verdicts: IsoVerdicts) -> 
             for each in others
         ):
             return side
-    iso = found[0][0].frames[0].frame.need_iso()
+    iso = found[0][0].dimmest_iso
     listed = "; ".join(side[0].describe(iso) for side in found[:4])
     raise InputError(
         f"The captures disagree on the gain, and no majority settles it. Scaled to ISO {iso}, "
@@ -172,12 +202,6 @@ def _scene_gains(pairs: list[list[Survey]], darks: dict[int, IsoDarks]) -> list[
     ]
     found = sides_by_range(gains, per_iso, _SAME_GAIN)
     return found[0] if found and len(found[0]) >= _LEAST_SCENES else []
-
-
-def _may_be_one_camera(name: str, other: str) -> bool:
-    """Converters change a name's case and spaces, and add or drop the maker's."""
-    first, second = (re.sub(r"[\W_]", "", each).casefold() for each in (name, other))
-    return first.endswith(second) or second.endswith(first)
 
 
 def _frames(gains: list[RoughGain]) -> list[Survey]:

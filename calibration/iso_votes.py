@@ -9,7 +9,7 @@ conversion gain, which only lowers it. So noise that grows faster than the ISO i
 import math
 from collections import Counter
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, permutations
 
 import numpy as np
 
@@ -73,6 +73,7 @@ def vote_on_isos(
     alike = _comparable(darks)
     noise = {iso: _noise_dn(darks[iso].base) for iso in alike}
     heights = hot_pixel_heights({iso: prints[iso] for iso in alike}) if len(alike) > 1 else {}
+    heights = heights if _follow_the_gain(heights, noise) else {}
     extended = _repeating_isos(noise, heights)
     noise = {iso: sigma for iso, sigma in noise.items() if iso not in extended}
     heights = {iso: height for iso, height in heights.items() if iso not in extended}
@@ -82,13 +83,12 @@ def vote_on_isos(
         per_iso = [(height / iso,) * 2 for iso, height in heights.items()]
         found = sides_by_range(list(heights), per_iso, _ODD_PATTERN)
         is_label = any(dark.frame.gain_db is not None for dark in darks[alike[0]].base)
-        if len(found) > 1 and (is_label or not has_majority(found)):
-            if _flats_bear_out(found, heights, flat_gains):
-                findings.note(
-                    "Darks and flats agree that the gain is not in proportion to the ISO, so "
-                    "only the ISOs that have flats are sure of theirs."
-                )
-                return IsoVerdicts(extended | _isos_by_height(heights, found[0]), {}, darks)
+        if (is_label or not has_majority(found)) and _flats_bear_out(found, heights, flat_gains):
+            findings.note(
+                "Darks and flats agree that the gain is not in proportion to the ISO, so "
+                "only the ISOs that have flats are sure of theirs."
+            )
+            return IsoVerdicts(extended | _isos_by_height(heights, found[0]), {}, darks)
         lowest = min(darks)
         if len(found) == 2 and [lowest] in found and lowest < _LOWEST_BASE_ISO:
             seeming = _isos_by_height(heights, next(side for side in found if side != [lowest]))
@@ -119,6 +119,15 @@ def _comparable(darks: dict[int, IsoDarks]) -> list[int]:
     celsius = {iso: f.temperature_c or 0 for iso, f in frames.items() if f.exposure_s == seconds}
     usual_c = sorted(celsius.values())[len(celsius) // 2]
     return [iso for iso, c in celsius.items() if abs(c - usual_c) <= SAME_TEMPERATURE_C]
+
+
+def _follow_the_gain(heights: dict[int, float], noise: dict[int, float]) -> bool:
+    """Noise can't outgrow the gain. Pixels that it does outgrow are offset after the amplifier."""
+    return not any(
+        noise[high] / noise[low] > _IMPOSSIBLE_NOISE * max(heights[high] / heights[low], 1)
+        and heights[high] / heights[low] > 1 / _ODD_PATTERN  # or a gain switch lies between
+        for low, high in permutations(heights, 2)
+    )
 
 
 def _repeating_isos(noise: dict[int, float], heights: dict[int, float]) -> dict[int, float]:
@@ -242,7 +251,8 @@ def _noise_dn(darks: list[Survey]) -> float:
 
 
 def _rounded(iso: float) -> int:
-    return round(float(f"{iso:.2g}"))
+    """To a third of a stop."""
+    return round(float(f"{100 * 2 ** (round(3 * math.log2(iso / 100)) / 3):.2g}"))
 
 
 def _listed(isos: list[int]) -> str:

@@ -1,6 +1,7 @@
 """Splitting witnesses into sides that agree, and finding the side that has the majority."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ T = TypeVar("T")
 def sides(witnesses: Sequence[T], agree: Array) -> list[list[T]]:
     """Largest first. `agree` is (n, n) bool, and a chain of agreements makes one side."""
     count, labels = connected_components(agree, directed=False)
-    found = [[witnesses[i] for i in np.flatnonzero(labels == label)] for label in range(count)]
+    found = [list(compress(witnesses, labels == label)) for label in range(count)]
     return sorted(found, key=len, reverse=True)
 
 

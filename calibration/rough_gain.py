@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from sied_synth.calibration.conditions import IsoDarks
+from sied_synth.calibration.filtering import is_clamped
 from sied_synth.calibration.flat_pairs import LEAST_BLOCKS, has_structure
 from sied_synth.calibration.flats import LINEAR_SHARE
 from sied_synth.calibration.survey import Survey
@@ -36,8 +37,10 @@ class RoughGain:
 
 
 def rough_gain(dim: Survey, bright: Survey, darks: dict[int, IsoDarks]) -> RoughGain | None:
-    """None where the two are too dark or too bright, or something moved between them."""
+    """None where the two are too dark, too bright or clamped, or something moved between them."""
     if dim.middle.shape != bright.middle.shape:
+        return None
+    if is_clamped(dim.middle, dim.frame.period):  # which takes away a share of the noise
         return None
     (a, a_dark), (b, b_dark) = _signal(dim, darks), _signal(bright, darks)
     top = (bright.clips_at or bright.frame.white_dn) - dark_level_dn(bright, darks).mean()

@@ -145,11 +145,6 @@ def test_one_dim_standard_serves_brighter_bands(workspace):
     assert "self-consistent only" in run_json(workspace, "verify-kl")["verdict"]
 
 
-def test_a_mislabelled_standard_is_refused(workspace):
-    (workspace / "standards/0.05").rename(workspace / "standards/0.5")
-    assert "not on one line" in run(workspace, "generate", code=1).stderr
-
-
 def test_equivalent_iso_holds_the_level_in_dn(workspace):
     run(workspace, "generate", "--lux", "0.01", "--equivalent-iso", 1600, "--no-eta")
     samples = manifest(workspace / "dataset")

@@ -34,7 +34,7 @@ from sied_synth.synthesis.lux_calibration import (
     fit_lux_calibration,
     model_lux_calibration,
 )
-from sied_synth.synthesis.standards import load_standards, standards_digest
+from sied_synth.synthesis.standards import screen_standards, standards_digest
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +107,7 @@ def _shuffled(request: Request) -> list[str]:
 
 def _new_document(request: Request, inputs: dict[str, Input | None]) -> DatasetDocument:
     profile, settings = request.profile, request.settings
-    standards = load_standards(request.standards, profile) if request.standards else []
+    standards = screen_standards(request.standards, profile) if request.standards else None
     balance = _white_balance(request)
     line = fit_lux_calibration(standards) if standards else None
     line = line or model_lux_calibration(profile, profile.camera.white_balance or balance)
@@ -122,7 +122,7 @@ def _new_document(request: Request, inputs: dict[str, Input | None]) -> DatasetD
     ):
         if given and not used:
             log.warning("No standard states its own value, so %s changes only the tags.", option)
-    seconds, f_number = default_exposure(standards)
+    seconds, f_number = default_exposure(standards.kept if standards else [])
     return DatasetDocument.model_validate(
         {
             "settings": settings,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sied_synth.dataset.documents import LONG_ONLY, OUT_OF_REACH, DatasetDocument, Record
 from sied_synth.dataset.places import Place
 from sied_synth.dataset.targets import band_target, dark_current_basis
+from sied_synth.frames.discover import first_few
 from sied_synth.sensor.built_in import describe_built_in
 from sied_synth.sensor.model import SensorModel, describe_ranges
 
@@ -61,6 +62,8 @@ def describe_plan(document: DatasetDocument, model: SensorModel) -> list[str]:
             f"electrons a lux, ± {line.error:.0%}. Largest clear residual: "
             f"{line.residual(worst):+.1%}, {worst.name}."
         )
+        if line.left_out:
+            lines.append(f"Standards left out: {first_few([s.file for s in line.left_out])}.")
     elif line:
         lines.append(
             f"Lux is modelled by ISO 12232, good to about a stop: {document.electrons_per_lux:.4g} "

@@ -18,7 +18,7 @@ from sied_synth.synthesis.lux_calibration import (
     fit_lux_calibration,
     model_lux_calibration,
 )
-from sied_synth.synthesis.standards import load_standards
+from sied_synth.synthesis.standards import screen_standards
 
 _LEAST_ERRORS = 3  # a mean nearer to black than this many standard errors may be no light at all
 _MOST_SATURATED = 0.01  # of the pixels: with more, the mean is only a lower bound
@@ -68,8 +68,8 @@ def light_line(profile: ProfileArgument, standards: PathArgument | None = None) 
     Raises
     ------
     InputError
-        If the standards disagree or are too dark, or if there are none and the sensor has no
-        ISO speed.
+        If the standards disagree with no majority or are too dark, or if there are none and the
+        sensor has no ISO speed.
 
     Examples
     --------
@@ -78,7 +78,7 @@ def light_line(profile: ProfileArgument, standards: PathArgument | None = None) 
     """
     profile = as_profile(profile)
     if standards is not None:
-        return fit_lux_calibration(load_standards(as_path("standards", standards), profile))
+        return fit_lux_calibration(screen_standards(as_path("standards", standards), profile))
     if modelled := model_lux_calibration(profile, profile.camera.white_balance):
         return modelled
     raise InputError(

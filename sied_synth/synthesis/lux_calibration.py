@@ -1,5 +1,6 @@
 """How many electrons a lux gives: measured on standards, or modelled by ISO 12232."""
 
+import logging
 import math
 from typing import Literal
 
@@ -9,18 +10,22 @@ from sied_synth.errors import InputError
 from sied_synth.frames.cfa import colour_index
 from sied_synth.frames.chart import MEAN_REFLECTANCE, chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb
+from sied_synth.frames.discover import describe_unused, first_few
 from sied_synth.frames.frame import Triple
+from sied_synth.sensor.documents import LeftOut
 from sied_synth.sensor.profile import Profile
 from sied_synth.storage.documents import Model
 from sied_synth.synthesis.bands import Band
-from sied_synth.synthesis.standards import Standard
+from sied_synth.synthesis.standards import Standard, Standards
+
+log = logging.getLogger(__name__)
 
 Basis = Literal["measured", "extrapolated", "modelled"]
 
 DEFAULT_EXPOSURE_S, DEFAULT_F_NUMBER = 1.0, 2.0
 _METER_ERROR = 0.03  # of a cheap lux meter
 _SURE_ERRORS = 5
-_MOST_DISAGREEMENT = 0.5  # no meter is this far off, so a standard that is has a wrong label
+_MOST_LOGGED = 10  # standards with their reasons. The dataset lists them all
 _DIM_LUX = 0.1  # the top of the paper's bands
 # ISO 12232: a sensor saturates at 78 / ISO lux seconds, and a lens passes 0.65 of the light.
 _SATURATION_LUX_S, _LENS_FACTOR = 78, 0.65
@@ -46,6 +51,8 @@ class LuxCalibration(Model):
     uses_time: bool = True
     """False where no standard states its time, which then counts as the same everywhere."""
     uses_f_number: bool = True
+    left_out: list[LeftOut] = []
+    """The standards that disagreed with the others or with the profile."""
 
     def __repr__(self) -> str:
         basis = f"measured on {len(self.points)} standards" if self.points else "modelled"
@@ -70,11 +77,20 @@ class LuxCalibration(Model):
         return "measured" if between or any(map(band.holds, levels)) else "extrapolated"
 
 
-def fit_lux_calibration(standards: list[Standard]) -> LuxCalibration:
-    """A weighted fit through the origin, in which each standard has a lux meter's error."""
-    uses_time = _all_or_none(standards, "exposure_s")
-    uses_f_number = _all_or_none(standards, "f_number")
-    unit = LuxCalibration(slope=1, error=0, uses_time=uses_time, uses_f_number=uses_f_number)
+def fit_lux_calibration(screened: Standards) -> LuxCalibration:
+    """A weighted fit through the origin, in which each standard has a lux meter's error.
+
+    The files that it doesn't use are logged.
+    """
+    _log_unused(screened)
+    standards = screened.kept
+    unit = LuxCalibration(
+        slope=1,
+        error=0,
+        uses_time=standards[0].exposure_s is not None,
+        uses_f_number=standards[0].f_number is not None,
+        left_out=screened.left_out,
+    )
     points = [
         MeasuredStandard(
             name=each.name,
@@ -95,26 +111,18 @@ def fit_lux_calibration(standards: list[Standard]) -> LuxCalibration:
         )
     weights = 1 / (1 / weights + (_METER_ERROR * rough) ** 2)
     slope = float(np.average(slopes, weights=weights))
-    far_off = abs(slopes / slope - 1) > _MOST_DISAGREEMENT
-    if np.any(far_off & (abs(slopes - slope) > _SURE_ERRORS * error / light)):
-        listed = ", ".join(f"{p.name} {p.electrons / p.light:.3g}" for p in points[:12])
-        raise InputError(
-            f"The standards are not on one line. Their electrons for a unit of light: {listed}. "
-            "Check each folder's lux, and each file's ISO, exposure time and f-number."
-        )
     scatter = np.average((slopes - slope) ** 2, weights=weights) / max(len(points) - 1, 1)
     relative = math.sqrt(max(1 / weights.sum(), scatter)) / slope
     return unit.model_copy(update={"slope": slope, "error": relative, "points": points})
 
 
-def _all_or_none(standards: list[Standard], setting: str) -> bool:
-    silent = [each.name for each in standards if getattr(each, setting) is None]
-    if 0 < len(silent) < len(standards):
-        raise InputError(
-            f"The standard {silent[0]} states no {setting}, and others do. Write {setting} in a "
-            "sensor.toml beside it."
-        )
-    return not silent
+def _log_unused(screened: Standards) -> None:
+    for note in describe_unused(screened.unused):
+        log.warning(note)
+    for each in screened.left_out[:_MOST_LOGGED]:
+        log.warning("Left out the standard %s: %s.", each.file, each.reason)
+    if rest := [each.file for each in screened.left_out[_MOST_LOGGED:]]:
+        log.warning("Also left out: %s.", first_few(rest))
 
 
 def model_lux_calibration(profile: Profile, white_balance: Triple | None) -> LuxCalibration | None:
