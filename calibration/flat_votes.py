@@ -131,7 +131,7 @@ def _witness(iso: int | None, gains: list[RoughGain], verdicts: IsoVerdicts) -> 
     isos = [gain.frames[0].frame.need_iso() for gain in gains]
     ends = np.array([gain.range for gain in gains]).T / [verdicts.extended.get(i, i) for i in isos]
     sure = ends[1].min(), ends[0].max()  # a vague pair must not widen what the others fix
-    frames = _frames(gains) if iso else [gain.frames[0] for gain in gains]
+    frames = _frames(gains) if iso else [gain.without_picture for gain in gains]
     return _Witness(iso, frames, (min(sure), max(sure)))
 
 

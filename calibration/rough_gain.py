@@ -4,7 +4,7 @@ Flats and scene pairs are measured alike, so a camera's filter or shading moves 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri
@@ -30,6 +30,17 @@ class RoughGain:
     dn_per_e: float
     error: float
     """The most that it is off by, as a share."""
+    light_ratio: float
+    """The first's signal over the second's."""
+    sigma_dn: float
+    """Of the first less the scaled second."""
+
+    @property
+    def without_picture(self) -> Survey:
+        """The first less the scaled second. Of a scene pair, that leaves noise and hot pixels."""
+        dim, bright = self.frames
+        middle = dim.middle - np.float32(self.light_ratio) * bright.middle
+        return replace(dim, middle=middle, sigma_dn=self.sigma_dn)
 
     @property
     def range(self) -> tuple[float, float]:
@@ -62,7 +73,8 @@ def rough_gain(dim: Survey, bright: Survey, darks: dict[int, IsoDarks]) -> Rough
     if gain <= 0:
         return None
     error = _DARK_ERROR * dark / (gain * float(np.median(signal))) + 4 / math.sqrt(a.size / 3)
-    return RoughGain((dim, bright), gain, error) if error < _MOST_ERROR else None
+    sigma_dn = math.sqrt(np.median(variance))
+    return RoughGain((dim, bright), gain, error, scale, sigma_dn) if error < _MOST_ERROR else None
 
 
 def dark_level_dn(frame: Survey, darks: dict[int, IsoDarks]) -> Array:
