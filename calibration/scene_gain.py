@@ -11,12 +11,12 @@ from sied_synth.calibration.survey import survey
 from sied_synth.calibration.transfer import Gain, Points
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.pairs import check_pair
 from sied_synth.frames.read import read_frame
 from sied_synth.frames.scenes import Scene
+from sied_synth.frames.screening import screen_scene
 from sied_synth.progress import track
 from sied_synth.sensor.image import SensorImage
-from sied_synth.sensor.model import SensorModel
+from sied_synth.sensor.model import SensorModel, with_measured_black
 
 MAX_SCENES = 24
 MAX_MARGIN = 0.25
@@ -43,7 +43,7 @@ def gains_from_scenes(
     found = []
     for index in track(np.arange(0, len(scenes), step).astype(int), "Reading scenes"):
         try:
-            found.append(_evidence(scenes[index], model))
+            found.append(_evidence(scenes[index], model, findings))
         except InputError as error:
             findings.leave_out(str(scenes[index].long), str(error).rstrip("."))
     found = [each for each in found if len(each.points.signal) >= _LEAST_POINTS]
@@ -69,17 +69,23 @@ def _allowing_for_grain(gain: Gain) -> Gain:
     return replace(gain, margin=gain.margin + gain.dn_per_e * min(0.01**2 * electrons, 0.2))
 
 
-def _evidence(scene: Scene, model: SensorModel) -> _Evidence:
+def _evidence(scene: Scene, model: SensorModel, findings: Findings) -> _Evidence:
     long = read_frame(scene.long)
     model.camera.check(long, "It gives no gain")
     sensor = model.state_of(long)
     usable = SensorImage.of(long, sensor).usable_box()
-    whole_size, long = long.size, long.crop(*usable)
-    clips_at = survey(long).clips_at
+    clips_at = survey(long.crop(*usable)).clips_at
     top = clips_at or long.white_dn
     short = read_frame(scene.short) if scene.short else None
-    short = short.crop(*usable) if short and short.size == whole_size else None
-    if short and short.sensor == long.sensor and not check_pair(short, long, top):
+    raw_only = replace(scene, srgb=None, neighbours=())  # a dim frame gives a gain too
+    screening = screen_scene(raw_only, with_measured_black(long, sensor), short, top, usable)
+    if finding := screening.first("black"):
+        raise InputError(finding.text)
+    if finding := screening.first("swapped", "shifted", "different", "copy"):
+        findings.leave_out(str(scene.short), finding.text)
+        short = None
+    long, short = long.crop(*usable), short and short.crop(*usable)
+    if short and short.sensor == long.sensor:
         sensors = model.state_of(short), sensor
         points = from_pair(short.centre(*_WINDOW), long.centre(*_WINDOW), sensors, top)
         if len(points.signal) >= _LEAST_POINTS:  # or else read noise swamps the short exposure

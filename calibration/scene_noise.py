@@ -1,24 +1,19 @@
 """Shot noise against signal, measured in ordinary scenes.
 
 A short exposure less its scaled long one is noise alone. A lone frame is searched for the
-directions in patch space where its picture has least power. Either way, patches are chosen by
-how little they hold in some directions, and measured in others. For noise the two are
-independent, so the choice doesn't bias the variance.
+directions in patch space where its picture has least power.
 """
 
 import numpy as np
 from scipy import fft
-from scipy.special import chdtr, chdtri
 
 from sied_synth.calibration.transfer import BLOCK, Points, blocks, signal_blocks
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import whole_tiles
 from sied_synth.frames.frame import Frame
+from sied_synth.frames.patch_noise import HIGH, MIDDLE, quietest
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
-
-_U, _V = np.indices((BLOCK, BLOCK))
-_HIGH, _MIDDLE = _U + _V >= 8, (_U + _V >= 2) & (_U + _V < 8)  # _HIGH has no row or column noise
 
 
 def from_pair(
@@ -32,7 +27,7 @@ def from_pair(
     signal = bright.mean(axis=(1, 2), dtype=float) * (k + k**2 * sensors[1].iso / sensors[0].iso)
     spectra = fft.dctn(dim - np.float32(k) * bright, axes=(1, 2), norm="ortho")
     dark = _dark(sensors[0]) + k**2 * _dark(sensors[1])
-    level, variance, error, texture = _quietest(signal, spectra[:, _MIDDLE], spectra[:, _HIGH], 0.9)
+    level, variance, error, texture = quietest(signal, spectra[:, MIDDLE], spectra[:, HIGH], 0.9)
     return _points(level, variance - dark, error, texture, dark, sensors[0].supported)
 
 
@@ -49,7 +44,7 @@ def from_frame(frame: Frame, sensor: SensorState, top: int) -> Points:
         # Anscombe's transform gives every colour the same variance, which is the gain.
         pedestal = dark / gain + 3 / 8 * gain
         middle, high = _quiet_directions(2 * np.sqrt((values + np.float32(pedestal)).clip(0)))
-        level, variance, error, texture = _quietest(values.mean(axis=1), middle, high, 0.15)
+        level, variance, error, texture = quietest(values.mean(axis=1), middle, high, 0.15)
         scale = level + pedestal - 3 / 8 * gain
         points = _points(
             level, variance * scale - dark, error * scale, texture * scale, dark, sensor.supported
@@ -79,22 +74,6 @@ def _quiet_directions(patches: Array) -> tuple[Array, Array]:
         others = patches[1 - half :: 2].astype(float)
         along[half::2] = patches[half::2] @ np.linalg.eigh(others.T @ others)[1]
     return along[:, size // 4 : size * 5 // 8], along[:, : size // 4]
-
-
-def _quietest(signal: Array, middle: Array, high: Array, share: float) -> Array:
-    """(4, levels): signal, variance, its error, and the texture that may be in it."""
-    freedom = middle.shape[1]
-    middle, high = (middle**2).mean(axis=1), (high**2).mean(axis=1, dtype=float)
-    # Noise alone leaves the chosen patches this ratio of middle to high power. More is texture.
-    plain = chdtr(freedom + 2, chdtri(freedom, 1 - share)) / share
-    points = []
-    levels = min(16, int(len(signal) * share / 20))
-    for group in np.array_split(np.argsort(signal), levels) if levels else []:
-        quiet = group[np.argsort(middle[group])[: int(len(group) * share)]]
-        variance, error = high[quiet].mean(), high[quiet].std(ddof=1) / np.sqrt(len(quiet))
-        texture = max(middle[quiet].mean() / plain - variance, 0) / 3
-        points.append((signal[quiet].mean(), variance, error, texture))
-    return np.array(points).reshape(-1, 4).T
 
 
 def _points(

@@ -96,9 +96,13 @@ def test_sid_folders_keep_bursts_together_and_sids_split(tmp_path):
     )
     found, notes = pairs(tmp_path)
     assert found == {"00001_00_10s": ("00001_00_0.1s.ARW", "train"), "10003_00_30s": (None, "test")}
-    assert [
-        text in note for text, note in zip(("not used", "no short", "no long"), notes, strict=True)
-    ] == [True] * 3
+    for reason, name in (
+        ("another long", "00001_01_10s"),
+        ("another short", "00001_00_0.04s"),
+        ("no long", "20005_00_0.1s"),
+        ("no short", "10003_00_30s"),
+    ):
+        assert any(reason in note and name in note for note in notes), notes
 
 
 def test_untidy_folders(tmp_path):
@@ -117,7 +121,12 @@ def test_untidy_folders(tmp_path):
         ),
     )
     (tmp_path / "día 2/loop").symlink_to(tmp_path)
-    assert pairs(tmp_path) == ({"día 1/a b": ("a b.nef", None), "día 2/a b": ("A B.NEF", None)}, [])
+    touch(tmp_path, "día 1/srgb/a b.jpg", "día 1/srgb/a b-Edit.png")
+    found, notes = pairs(tmp_path)
+    assert found == {"día 1/a b": ("a b.nef", None), "día 2/a b": ("A B.NEF", None)}
+    for name in ("a b.JPG", "a b.xmp", "a b.tif", "._a b.NEF", "Thumbs.db", "loop", "b-Edit.png"):
+        assert name in " ".join(notes)
+    assert "a b.jpg" not in " ".join(notes)
 
 
 def test_too_many_files_are_refused(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveI
 from sied_synth.errors import InputError
 from sied_synth.frames.frame import Triple
 from sied_synth.frames.scenes import Split
+from sied_synth.frames.signatures import SIGNATURE_PATTERN
 from sied_synth.sensor.documents import Camera
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model
@@ -78,6 +79,8 @@ class SceneEntry(Model):
     foreign: bool = False
     whole_pixels: NonNegativeInt | None = None
     """How many pixels it has, if it is a photograph that is kept whole."""
+    signature: str | None = Field(default=None, pattern=SIGNATURE_PATTERN)
+    """Of a test scene. Any other scene that turns out to match it gives test samples too."""
 
 
 class DatasetDocument(Model):
@@ -159,6 +162,7 @@ class ManifestEntry(Model):
     amplification: PositiveFloat | None = None
     burst: list[BurstFrame] = []
     photo_origin: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    signature: str | None = Field(default=None, pattern=SIGNATURE_PATTERN)
 
     @property
     def has_noiseless_source(self) -> bool:

@@ -1,26 +1,23 @@
 """Deciding what a dataset will hold. The same inputs give the same plan on every machine."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from sied_synth.dataset.documents import DatasetDocument, Input, SceneEntry, Settings
+from sied_synth.dataset.documents import DatasetDocument, Input, Settings
 from sied_synth.dataset.layouts import layout_of
-from sied_synth.dataset.places import scene_places
-from sied_synth.dataset.shots import FOREIGN_HINT, DecodedFrames, Skip, load_shot
+from sied_synth.dataset.previews import Previews
+from sied_synth.dataset.shots import FOREIGN_HINT, DecodedFrames
+from sied_synth.dataset.splits import split_scenes
 from sied_synth.dataset.targets import band_target, dark_current_basis
-from sied_synth.dataset.worker import crop_of, fingerprint_of
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
 from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
 from sied_synth.frames.isp import grey_world
-from sied_synth.frames.photos import find_photos, photo_pixels
-from sied_synth.frames.scenes import Scene, Split, find_scenes
+from sied_synth.frames.photos import find_photos
+from sied_synth.frames.scenes import Scene, find_scenes
 from sied_synth.frames.window import subsample
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.model import with_measured_black
@@ -94,7 +91,13 @@ def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocum
     layout_of(document).check()
     for band in bands:
         band_target(document, profile.sensor, band)
-    document = document.model_copy(update={"scenes": _split(request, document)})
+    scenes = {key: request.scenes[key] for key in _shuffled(request)}
+    previews = Previews(
+        document, profile.sensor, scenes, request.foreign, request.whole_photos, request.decoded
+    )
+    if not earlier:
+        previews.refuse_if_all_disagree()
+    document = document.model_copy(update={"scenes": split_scenes(previews, out)})
     if document == earlier:
         return document
     basis, _ = dark_current_basis(document, profile.sensor)
@@ -187,77 +190,3 @@ def _check_unchanged(
 
 def changed(out: Path, how: str) -> InputError:
     return InputError(f"{out} {how}. Pass --overwrite to replace it, or choose another --out.")
-
-
-def _split(request: Request, document: DatasetDocument) -> dict[str, SceneEntry]:
-    """Add the new scenes, so that the test share comes as near its target as it can."""
-    known, fraction = document.scenes, request.settings.test_fraction
-    new = [key for key in _shuffled(request) if key not in known]
-    splits: dict[str, Split] = {key: entry.split for key, entry in known.items()}
-    splits |= {key: own for key in new if (own := request.scenes[key].split)}
-    originals = _originals(request, [*known, *new]) if new else {}
-    free = [key for key in new if key not in splits and key not in originals]
-    if 0 < fraction < 1:
-        # Each split gets a scene that is known to give samples, and only such are read here.
-        usable = _usable(request, document, list(free))
-        for split in ("train", "test"):
-            if split not in splits.values() and (key := next(usable, None)):
-                splits[key] = split
-                free.remove(key)
-    wanted = round(fraction * (len(splits) + len(free))) - list(splits.values()).count("test")
-    splits |= {key: "test" if index < wanted else "train" for index, key in enumerate(free)}
-    splits |= {key: splits[originals[key]] for key in new if key in originals}
-    first = max((entry.number + 1 for entry in known.values()), default=0)
-    added = {
-        key: _entry(request, key, number, splits[key])
-        for number, key in enumerate(sorted(new), first)
-    }
-    return dict(sorted((known | added).items()))
-
-
-def _entry(request: Request, key: str, number: int, split: Split) -> SceneEntry:
-    scene = request.scenes[key]
-    pixels = photo_pixels(scene.long) if scene.is_photo and request.whole_photos else None
-    foreign = key in request.foreign
-    return SceneEntry(number=number, split=split, foreign=foreign, whole_pixels=pixels)
-
-
-def _originals(request: Request, keys: list[str]) -> dict[str, str]:
-    """For each photograph that is a copy of an earlier one, that one. They share a split."""
-    first_with: dict[str, str] = {}
-    photos = (key for key in keys if key in request.scenes and request.scenes[key].is_photo)
-    first = {key: first_with.setdefault(fingerprint_of(request.scenes[key]), key) for key in photos}
-    return {key: original for key, original in first.items() if key != original}
-
-
-def _usable(request: Request, document: DatasetDocument, keys: list[str]) -> Iterator[str]:
-    """The scenes that reach every band, and after the first few also those that reach any."""
-    partly = []
-    with ThreadPoolExecutor(2) as pool:
-        for start in range(0, len(keys), 2):  # one for each split, side by side
-            both = keys[start : start + 2]
-            for key, bands in zip(
-                both, pool.map(partial(_reached, request, document), both), strict=True
-            ):
-                if bands == len(document.bands):
-                    yield key
-                elif bands:
-                    partly.append(key)
-            while partly and start >= _BALANCE_SCENES:
-                yield partly.pop(0)
-    yield from partly
-
-
-def _reached(request: Request, document: DatasetDocument, key: str) -> int:
-    """How many bands a scene's first crop can give a sample in."""
-    alone = document.model_copy(update={"scenes": {key: _entry(request, key, 0, "train")}})
-    sensor, foreign = request.profile.sensor, key in request.foreign
-    scene, read = request.scenes[key], request.decoded.read
-    try:
-        shot = load_shot(scene, sensor, document, key, foreign, read)
-        sources = crop_of(alone, next(scene_places(alone, key)), shot)[0].sources(alone.settings)
-    except (InputError, Skip):
-        return 0
-    rng = np.random.default_rng(0)
-    targets = (band_target(alone, sensor, band) for band in alone.bands)
-    return sum(bool(target.draw_light(sources.values(), rng)) for target in targets)

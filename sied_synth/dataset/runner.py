@@ -12,6 +12,7 @@ from sied_synth.dataset.places import all_places, scene_places
 from sied_synth.dataset.plan import Request, changed, make_plan
 from sied_synth.dataset.reader import Dataset
 from sied_synth.dataset.report import write_report
+from sied_synth.dataset.splits import index_of_test_scenes
 from sied_synth.dataset.summary import Outcome, describe_plan, summarise
 from sied_synth.dataset.worker import Job, is_of_scene, run_job
 from sied_synth.errors import InputError
@@ -79,7 +80,7 @@ def _jobs(
     request: Request, document: DatasetDocument, shard: tuple[int, int], fresh: bool
 ) -> list[Job]:
     """This shard's scenes that have samples still to do. Refuses scenes that have changed."""
-    out, todo = request.out.absolute(), []
+    out, todo, tested = request.out.absolute(), [], index_of_test_scenes(document)
     for key, entry in document.scenes.items():
         if entry.number % shard[1] != shard[0]:
             continue
@@ -101,7 +102,16 @@ def _jobs(
             standards = request.standards and request.standards.absolute()
             profile = request.profile.path and request.profile.path.absolute()
             todo.append(
-                Job(alone, out, profile, standards, scene.absolute(), places, request.decoded)
+                Job(
+                    alone,
+                    out,
+                    profile,
+                    standards,
+                    scene.absolute(),
+                    places,
+                    request.decoded,
+                    tested,
+                )
             )
     request.decoded.keep_only({path for job in todo for path in job.scene.files})
     return sorted(todo, key=lambda job: not request.decoded.holds(job.scene))  # to free them soon

@@ -8,18 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.dataset.cross_checks import cross_check
 from sied_synth.dataset.documents import LONG_ONLY, DatasetDocument, Settings
 from sied_synth.dataset.foreign import as_this_camera
 from sied_synth.dataset.photos import place_photo
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
 from sied_synth.frames.frame import Frame
-from sied_synth.frames.isp import IspSettings, render_mosaic, upright
-from sied_synth.frames.pairs import check_pair
+from sied_synth.frames.isp import IspSettings, render_mosaic
 from sied_synth.frames.photos import read_photo
-from sied_synth.frames.pictures import read_picture
 from sied_synth.frames.read import read_frame
 from sied_synth.frames.scenes import Scene
+from sied_synth.frames.screening import Screening, screen_scene
+from sied_synth.frames.signatures import frame_signature, picture_signature
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.model import SensorModel, with_measured_black
 from sied_synth.sensor.state import SensorState
@@ -38,6 +39,10 @@ class Skip(Exception):
     """A rule leaves this scene or sample out. The message is the reason."""
 
 
+class Mismatch(Skip):
+    """A scene's black or noise is not the profile's."""
+
+
 @dataclass(frozen=True, eq=False)
 class Shot:
     """A scene, or a crop of it."""
@@ -46,6 +51,8 @@ class Shot:
     """With the measured black."""
     long: Source
     """The reference's own pixels, with its lamps made neutral."""
+    signature: str
+    """Of the whole scene, as its file holds it."""
     short: Source | None = None
     srgb: Array | None = None
     notes: list[str] = field(default_factory=list)
@@ -61,6 +68,7 @@ class Shot:
         return Shot(
             self.reference.crop(x, y, width, height),
             self.long.crop(x, y, width, height),
+            self.signature,
             self.short and self.short.crop(x, y, width, height),
             None if self.srgb is None else self.srgb[y : y + height, x : x + width],
             self.notes,
@@ -150,63 +158,76 @@ def load_shot(
     foreign: bool,
     read: Callable[[Path], Frame],
 ) -> Shot:
-    white_balance, choice = document.white_balance, document.settings.source_choice
+    """Raises Skip for a scene that a rule leaves out, and InputError for one that is unreadable."""
+    white_balance = document.white_balance
     if scene.is_photo:
-        seed = seed_of(document, key, "place")
-        frame, state, picture = place_photo(read_photo(scene.long), sensor, white_balance, seed)
+        photo, seed = read_photo(scene.long), seed_of(document, key, "place")
+        frame, state, picture = place_photo(photo, sensor, white_balance, seed)
         frame = replace(frame, name=str(scene.long))
         light = Source(SensorImage.of(frame, state), scene.key, noiseless=True)
-        return Shot(frame, light, srgb=picture, photo_origin=(0, 0))
+        return Shot(frame, light, picture_signature(photo), srgb=picture, photo_origin=(0, 0))
+    if not foreign:
+        return _own_shot(scene, sensor, document, read)
     camera, long = sensor.camera, read(scene.long)
-    srgb = read_srgb(scene, long)
-    if foreign:
-        if srgb is not None:
-            whole = replace(long, origin=(0, 0), cropped_from=None)
-            srgb = whole.centre(camera.width, camera.height).window.cut(srgb)
-        reference, state = as_this_camera(long, sensor, white_balance)
-        return Shot(reference, Source(SensorImage.of(reference, state), scene.key, True), srgb=srgb)
+    srgb = _passed(screen_scene(scene, long, None)).srgb
+    if srgb is not None:
+        whole = replace(long, origin=(0, 0), cropped_from=None)
+        srgb = whole.centre(camera.width, camera.height).window.cut(srgb)
+    reference, state = as_this_camera(long, sensor, white_balance)
+    light = Source(SensorImage.of(reference, state), scene.key, noiseless=True)
+    return Shot(reference, light, frame_signature(long), srgb=srgb)
+
+
+def _passed(screening: Screening) -> Screening:
+    """Raises unless the reference is sound. Saturation is judged later, for each crop."""
+    if finding := screening.first("black", "dark", "swapped"):
+        raise Skip(finding.text)
+    if finding := screening.first("picture"):
+        raise InputError(f"{finding.text}.")
+    return screening
+
+
+def _own_shot(
+    scene: Scene, sensor: SensorModel, document: DatasetDocument, read: Callable[[Path], Frame]
+) -> Shot:
+    camera, long = sensor.camera, read(scene.long)
+    white_balance = long.white_balance or document.white_balance
 
     def as_source(frame: Frame) -> Source:
         camera.check(frame, FOREIGN_HINT)
         source = Source(SensorImage.of(frame, sensor.state_of(frame)), scene.key)
-        return source.with_neutral_lamps(long.white_balance or white_balance)
+        return source.with_neutral_lamps(white_balance)
 
-    source, short, notes = as_source(long), None, []
+    source, notes = as_source(long), []
+    short = read(scene.short) if scene.short else None
+    short_source = as_source(short) if short else None
     if long.camera and camera.name and long.camera != camera.name:
         notes.append(f"its camera is named {long.camera!r}, and the profile's {camera.name!r}")
     if not long.white_balance and long.cfa != MONO:
         notes.append("it states no white balance, so the dataset's is used")
-    if scene.short:
-        short = as_source(frame := read(scene.short))
-        box, saturation_dn = source.image.usable_box(), source.image.sensor.saturation_dn
-        if fault := check_pair(frame.crop(*box), long.crop(*box), saturation_dn):
-            if fault.kind == "swapped" or choice == "short":
-                raise Skip(fault.text)
-            notes.append(f"{fault.text}, {LONG_ONLY}")
-            short = None
-    states = [each.image.sensor for each in (source, short) if each]
+    reference = replace(
+        with_measured_black(long, source.image.sensor),
+        white_balance=white_balance,
+        color_matrix=long.color_matrix or camera.color_matrix,
+    )
+    box, saturation_dn = source.image.usable_box(), source.image.sensor.saturation_dn
+    screening = _passed(screen_scene(scene, reference, short, saturation_dn, box))
+    unpaired = screening.first("shifted", "different", "copy")
+    disagreement = cross_check(sensor, long, None if unpaired else short, box)
+    needs_short = document.settings.source_choice == "short"
+    if disagreement and (needs_short or not disagreement.short_only):
+        raise Mismatch(disagreement.text)
+    if unpaired and needs_short:
+        raise Skip(unpaired.text)
+    if fault := unpaired or disagreement:
+        notes.append(f"{fault.text}, {LONG_ONLY}")
+        short_source = None
+    if screening.srgb is not None and screening.srgb_orientation not in (1, long.orientation):
+        notes.append("its picture in srgb/ was turned or mirrored, and is turned back")
+    states = [each.image.sensor for each in (source, short_source) if each]
     for iso in sorted({state.iso for state in states if not state.supported}):
         notes.append(
             f"the profile doesn't cover its ISO {iso}, so that exposure is used only where its "
             "own noise can't matter"
         )
-    reference = replace(
-        with_measured_black(long, source.image.sensor),
-        white_balance=long.white_balance or white_balance,
-        color_matrix=long.color_matrix or camera.color_matrix,
-    )
-    return Shot(reference, source, short, srgb, notes)
-
-
-def read_srgb(scene: Scene, long: Frame) -> Array | None:
-    """The user's own rendering, turned back to lie as the mosaic does."""
-    if not scene.srgb:
-        return None
-    picture = read_picture(scene.srgb)
-    for turned in (upright(picture, long.orientation, undo=True), picture):
-        if turned.shape[:2] == long.mosaic.shape:
-            return turned
-    raise InputError(
-        f"{scene.srgb} is {picture.shape[1]}x{picture.shape[0]} and its RAW file "
-        f"{long.size[0]}x{long.size[1]}, so their pixels can't be matched. Export it uncropped."
-    )
+    return Shot(reference, source, frame_signature(long), short_source, screening.srgb, notes)

@@ -27,6 +27,7 @@ from sied_synth.dataset.targets import band_target
 from sied_synth.errors import InputError
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import Scene
+from sied_synth.frames.signatures import SceneIndex
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.profile import built_in_profile, need_profile
 from sied_synth.storage.files import digest_of, inside, sha256, write_bytes, write_text
@@ -57,6 +58,7 @@ class Job:
     places: list[Place]
     """Those still to do."""
     decoded: DecodedFrames
+    test_scenes: SceneIndex
     fingerprint: str = ""
     """Of the scene's files, which the worker fills in."""
 
@@ -95,6 +97,10 @@ def run_job(job: Job) -> str | None:
     try:
         foreign = document.scenes[key].foreign
         shot = load_shot(job.scene, profile.sensor, document, key, foreign, job.decoded.take)
+        if document.scenes[key].split == "train" and job.test_scenes.matches(shot.signature):
+            tested = {key: document.scenes[key].model_copy(update={"split": "test"})}
+            job = replace(job, document=document.model_copy(update={"scenes": tested}))
+            shot.notes.append("it shows a scene of the test split, so it is for testing too")
         for _, places in groupby(job.places, lambda place: place.crop_index):
             _run_crop(job, list(places), shot, profile.sensor, chart)
     except Skip as reason:
@@ -250,6 +256,7 @@ def _write_sample(
         amplification=light.level if by_ratio else None,
         burst=later,
         photo_origin=shot.photo_origin,
+        signature=shot.signature,
     )
 
 

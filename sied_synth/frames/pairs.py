@@ -12,6 +12,11 @@ from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import subsample
 
 MAX_SHIFT_PIXELS = 0.4
+_MOST_SHADING_SIGMAS = 0.5  # a weaker difference may be the sensor's shading, and not a picture
+_PLAIN_ERRORS = 30  # so it would still show if the light had been dimmed to a fifth
+_LEAST_PICTURE = 5  # times the noise of a cell's mean
+_NOISE_ROWS = 32
+_SIGMA_PER_MEDIAN_STEP = 1.05  # for the difference of two Gaussian pixels
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,10 @@ def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | Non
     few = [subsample(f.mosaic, f.period, 1_000_000 // f.period**2) for f in (short, long)]
     cell = long.period * max(2, min(few[1].shape) // long.period // 24)
     dim, bright = (_means(mosaic, cell) for mosaic in few)
-    slope, unexplained = _agreement(dim, bright, _unsaturated(few[0], few[1], cell, saturation_dn))
+    clear = _unsaturated(few[0], few[1], cell, saturation_dn)
+    slope, unexplained, missed_dn = _agreement(dim, bright, clear)
+    if 0 < missed_dn < _MOST_SHADING_SIGMAS * pixel_sigma_dn(short):
+        unexplained = _agreement(_fine(dim, clear), _fine(bright, clear), clear)[1]
     if unexplained < 0.3 and dim.mean() > bright.mean() and slope > 1.5 * _gain_ratio(short, long):
         return PairFault("swapped", "the short exposure is the brighter: the two look swapped")
     shift = _shift(short.centre(1024, 1024), long.centre(1024, 1024), saturation_dn)
@@ -33,7 +41,43 @@ def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | Non
         return PairFault("different", "the short and long exposures show different scenes")
     if shift > MAX_SHIFT_PIXELS:
         return PairFault("shifted", f"the short exposure is shifted by {shift:.1f} pixels or more")
+    fine, ratio = _fine(bright, clear)[clear], stated_ratio(long, short)
+    has_picture = (
+        len(fine) > 30 and fine.std() > _LEAST_PICTURE * max(pixel_sigma_dn(long), 1) / cell
+    )
+    if has_picture and ratio and _is_blank(_fine(dim, clear)[clear], fine, ratio):
+        return PairFault("different", "the short exposure shows nothing of the scene")
     return None
+
+
+def pixel_sigma_dn(frame: Frame) -> float:
+    """A rough figure for the noise, from the usual step between neighbours of one colour."""
+    rows = frame.mosaic[:: len(frame.mosaic) // _NOISE_ROWS + 1].astype(np.float32)
+    steps = abs(rows[:, frame.period :] - rows[:, : -frame.period])
+    return _SIGMA_PER_MEDIAN_STEP * float(np.median(steps)) if steps.size else 0.0
+
+
+def _fine(means: Array, clear: Array) -> Array:
+    """Without what varies over more than a few cells, as a sensor's shading does."""
+    weights = clear.astype(np.float32)
+    smooth, share = (cv2.GaussianBlur(each, (0, 0), 1.5) for each in (means * weights, weights))
+    return np.asarray(means - smooth / share.clip(1e-3))
+
+
+def _is_blank(dim: Array, bright: Array, ratio: float) -> bool:
+    """Whether the picture is absent from a short exposure whose tags say that it would be plain."""
+    power = float(bright @ bright)
+    slope = float(dim @ bright) / power
+    error = float(np.std(dim - slope * bright)) / power**0.5
+    return bool(slope < 3 * error and 1 / ratio > _PLAIN_ERRORS * error)
+
+
+def stated_ratio(long: Frame, short: Frame) -> float | None:
+    """How much brighter the long one is by its tags: the ratio of ISO x time / f-number^2."""
+    if not (long.iso and long.exposure_s and short.iso and short.exposure_s):
+        return None
+    aperture = (short.f_number / long.f_number) ** 2 if short.f_number and long.f_number else 1
+    return long.iso * long.exposure_s / (short.iso * short.exposure_s) * aperture
 
 
 def _large_shift(short: Frame, long: Frame) -> float:
@@ -61,13 +105,14 @@ def _unsaturated(short: Array, long: Array, cell: int, saturation_dn: int) -> Ar
     return _means((short >= saturation_dn) | (long >= saturation_dn), cell) < 0.005
 
 
-def _agreement(dim: Array, bright: Array, clear: Array) -> tuple[float, float]:
-    """The slope of one on the other, and the share of the short one's contrast that it misses.
+def _agreement(dim: Array, bright: Array, clear: Array) -> tuple[float, float, float]:
+    """The slope of one on the other, and the short one's contrast that it misses: as a share, and
+    in DN.
 
     Row and column noise are taken out with the means of the rows and columns of cells.
     """
     if clear.sum() < 30:
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     a, b = (np.ma.masked_array(image.astype(float), ~clear) for image in (dim, bright))
     for axis in (0, 1, 0, 1):
         a, b = a - a.mean(axis, keepdims=True), b - b.mean(axis, keepdims=True)
@@ -78,7 +123,9 @@ def _agreement(dim: Array, bright: Array, clear: Array) -> tuple[float, float]:
     chance = float((rest**2).sum()) * 5 / np.sqrt(clear.sum())
     # A dim frame's shading can rival its picture, so a fault needs contrast in DN as well.
     visible = missed > max(chance, 0.05 * clear.sum())
-    return slope, missed / max(contrast, missed) if visible else 0.0
+    if not visible:
+        return slope, 0.0, 0.0
+    return slope, missed / max(contrast, missed), float(np.sqrt(missed / clear.sum()))
 
 
 def _shift(short: Frame, long: Frame, saturation_dn: int) -> float:

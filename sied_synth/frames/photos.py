@@ -15,7 +15,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.discover import find_files
+from sied_synth.frames.discover import Unused, describe_unused, list_files
 from sied_synth.frames.formats.tiff_tags import open_tiff
 from sied_synth.frames.frame import MAX_SIDE, MIN_SIDE
 from sied_synth.frames.isp import upright
@@ -33,21 +33,20 @@ _RELATIVE_COLORIMETRIC = 1  # colours that sRGB holds stay as they are
 
 
 def find_photos(folder: Path) -> tuple[list[Scene], list[str]]:
-    """A scene for each photograph, and a note on the pictures that can't be used."""
-    files = find_files(folder, PHOTO_SUFFIXES | _UNREAD_SUFFIXES)
+    """A scene for each photograph, and notes on the files that are not used."""
+    listing = list_files(folder, PHOTO_SUFFIXES | _UNREAD_SUFFIXES)
     scenes: dict[str, Scene] = {}
-    for path in (path for path in files if path.suffix.lower() in PHOTO_SUFFIXES):
+    for path in (path for path in listing.paths if path.suffix.lower() in PHOTO_SUFFIXES):
         key = unicodedata.normalize("NFC", path.relative_to(folder).with_suffix("").as_posix())
         scene = Scene(key, path, is_photo=True)
         if (other := scenes.setdefault(key.casefold(), scene)) is not scene:
             raise InputError(f"{other.long} and {path} name the same scene. Rename one.")
-    unread = [path for path in files if path.suffix.lower() not in PHOTO_SUFFIXES]
-    advice = "Export them as JPEG, PNG or TIFF, or give RAW files as --foreign-scenes."
-    notes = [f"{len(unread)} files such as {unread[0]} are not used. {advice}"] if unread else []
+    advice = "export as JPEG, PNG or TIFF, or give RAW files as --foreign-scenes"
+    unread = [Unused(p, advice) for p in listing.paths if p.suffix.lower() not in PHOTO_SUFFIXES]
+    notes = describe_unused(unread + listing.unused)
     if not scenes:
-        raise InputError(
-            f"{folder} holds no photographs. {notes[0] if notes else 'Expected JPEG, PNG or TIFF.'}"
-        )
+        expected = f"{folder} holds no photographs. Expected JPEG, PNG or TIFF."
+        raise InputError(" ".join([expected, *notes]))
     return list(scenes.values()), notes
 
 

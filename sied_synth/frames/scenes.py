@@ -1,4 +1,4 @@
-"""Pairing files into scenes, by name alone."""
+"""Pairing files into scenes. `roles.py` says which of them are short and which are long."""
 
 import re
 import unicodedata
@@ -8,9 +8,17 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from sied_synth.errors import InputError
-from sied_synth.frames.discover import MAX_FILES, find_files, need_frames
+from sied_synth.frames.discover import (
+    MAX_FILES,
+    Unused,
+    describe_unused,
+    find_files,
+    first_few,
+    list_frames,
+)
 from sied_synth.frames.pictures import PICTURE_SUFFIXES
 from sied_synth.frames.read import FRAME_SUFFIXES
+from sied_synth.frames.roles import Role, assign_roles, stated_role
 from sied_synth.storage.text import read_text
 
 Split = Literal["train", "test"]
@@ -19,7 +27,9 @@ _SID_NAME = re.compile(r"(.+)_(\d+)_(\d+(?:\.\d+)?)s", re.IGNORECASE)
 _SUFFIX = "|".join(re.escape(suffix) for suffix in sorted(FRAME_SUFFIXES))
 _PATH = rf'"?(.+?(?:{_SUFFIX}))"?'
 _LIST_LINE = re.compile(rf"{_PATH}[\s,;]+{_PATH}(?:[\s,;].*)?", re.IGNORECASE)
-_ROLES = ("short", "long", "srgb")
+_SID_LEAST_RATIO = 10  # SID's long exposures are 100 to 300 times its short ones
+_NEIGHBOURS = 2  # on each side. ELD shoots a reference for every fifth frame
+_OTHER_SHORT = "another short exposure of its scene is used"
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Scene:
     """SID's own split, where there is one."""
     is_photo: bool = False
     """Whether `long` is an sRGB photograph, and no frame."""
+    neighbours: tuple[Path, ...] = ()
+    """For a scene with no short exposure, the frames next to it. One may show it brighter."""
 
     @property
     def files(self) -> list[Path]:
@@ -40,7 +52,9 @@ class Scene:
 
     def absolute(self) -> "Scene":
         short, srgb = (path and path.absolute() for path in (self.short, self.srgb))
-        return replace(self, long=self.long.absolute(), short=short, srgb=srgb)
+        neighbours = tuple(path.absolute() for path in self.neighbours)
+        long = self.long.absolute()
+        return replace(self, long=long, short=short, srgb=srgb, neighbours=neighbours)
 
 
 def parse_sid_name(stem: str) -> tuple[str, int, float] | None:
@@ -50,21 +64,13 @@ def parse_sid_name(stem: str) -> tuple[str, int, float] | None:
 
 
 def find_scenes(source: Path) -> tuple[list[Scene], list[str]]:
-    """The scenes of a folder or a SID list file, and a note for each file without a partner."""
-    scenes, notes = (_from_list(source), []) if source.is_file() else _from_folder(source)
+    """The scenes of a folder or a SID list file, and notes on the files that are not used."""
+    scenes, notes = _from_list(source) if source.is_file() else _from_folder(source)
     seen: dict[str, Scene] = {}
     for scene in scenes:
         if (other := seen.setdefault(scene.key.casefold(), scene)) is not scene:
             raise InputError(f"{other.long} and {scene.long} name the same scene. Rename one.")
     return sorted(scenes, key=lambda scene: scene.key), notes
-
-
-def _role_and_key(path: Path, root: Path) -> tuple[str, str]:
-    *folders, _ = path.relative_to(root).parts
-    role = next((name.lower() for name in reversed(folders) if name.lower() in _ROLES), "")
-    parts = [name for name in folders if name.lower() != role]
-    # macOS spells accents in two code points, and other systems in one.
-    return role, unicodedata.normalize("NFC", "/".join([*parts, path.stem]))
 
 
 def _pair_key(key: str) -> str:
@@ -73,45 +79,94 @@ def _pair_key(key: str) -> str:
     return (str(path.parent / sid[0]) + "_*" if sid else key).casefold()
 
 
-def _best_short(paths: list[Path]) -> Path:
-    """The longest of a scene's short exposures, and the first of its burst."""
-    return min(paths, key=lambda path: (-(parse_sid_name(path.stem) or (0, 0, 0))[2], path))
+def _seconds(path: Path) -> float:
+    """0 unless the name is like SID's."""
+    sid = parse_sid_name(path.stem)
+    return sid[2] if sid else 0
+
+
+def _longest(paths: list[Path]) -> Path:
+    """The longest of a scene's exposures, and the first of its burst."""
+    return min(paths, key=lambda path: (-_seconds(path), path))
+
+
+def _all_but_best(paths: list[Path], reason: str) -> list[Unused]:
+    best = _longest(paths)
+    return [Unused(path, reason) for path in paths if path != best]
 
 
 def _from_folder(root: Path) -> tuple[list[Scene], list[str]]:
+    listing = list_frames(root, "scenes")
+    roles = _with_sid_roles(assign_roles(listing.paths, root))
     shorts: defaultdict[str, list[Path]] = defaultdict(list)
-    longs: defaultdict[str, list[tuple[str, str, Path]]] = defaultdict(list)
-    for path in need_frames(root, "scenes"):
-        role, key = _role_and_key(path, root)
+    longs: defaultdict[str, list[Path]] = defaultdict(list)
+    for path, (role, key) in roles.items():
         if role == "short":
             shorts[_pair_key(key)].append(path)
         elif role != "srgb":
-            longs[_pair_key(key) if role else f"/{key}"].append((key, role, path))
+            longs[_pair_key(key) if role else f"/{key}"].append(path)
     pictures = _srgb_pictures(root)
-    scenes, notes = [], []
-    for pair, bursts in longs.items():
+    by_key = {key: path for path, key in pictures.items()}
+    scenes, unused, alone = [], [], []
+    for pair, references in longs.items():
         if "_*" in pair:  # bursts show one scene, and must not end up in both splits
-            best = _best_short([path for _, _, path in bursts])
-            notes += [f"{p} is not used: {best.name} shows it." for _, _, p in bursts if p != best]
-            bursts = [burst for burst in bursts if burst[2] == best]
-        for key, role, path in bursts:
-            short = _best_short(shorts[pair]) if pair in shorts else None
-            if role and shorts and not short:
-                notes.append(f"{path} has no short exposure, so it is its own source.")
-            scenes.append(Scene(key, path, short, pictures.get(key.casefold())))
-    for pair in sorted(shorts.keys() - longs.keys()):
-        notes += [f"{path} is skipped: it has no long exposure." for path in shorts[pair]]
+            unused += _all_but_best(references, "another long exposure of its scene is used")
+            references = [_longest(references)]
+        short = _longest(shorts[pair]) if pair in shorts else None
+        for path in references:
+            role, key = roles[path]
+            alone += [str(path)] if role and shorts and not short else []
+            scenes.append(Scene(key, path, short, by_key.get(key.casefold())))
     if not scenes:
         raise InputError(f"{root} holds no long exposures. Put the references in long/.")
+    for pair, paths in shorts.items():
+        if pair in longs:
+            unused += _all_but_best(paths, _OTHER_SHORT)
+        else:
+            unused += [Unused(path, "it has no long exposure") for path in paths]
+    in_srgb = {*pictures, *(path for path, role in roles.items() if role.name == "srgb")}
+    unused += [each for each in listing.unused if each.path not in in_srgb]
+    unmatched = in_srgb - {scene.srgb for scene in scenes}
+    unused += [Unused(path, "it is not the picture of any long exposure") for path in unmatched]
+    notes = describe_unused(unused)
+    if alone:
+        notes.append(f"With no short exposure, and so their own source: {first_few(alone)}.")
     splits = [_sid_split(scene.long.stem) for scene in scenes]
     if set(splits) == {"train", "test"}:
         scenes = [replace(scene, split=split) for scene, split in zip(scenes, splits, strict=True)]
-    return scenes, notes
+    return _with_neighbours(scenes), notes
 
 
-def _srgb_pictures(root: Path) -> dict[str, Path]:
-    found = ((_role_and_key(path, root), path) for path in find_files(root, PICTURE_SUFFIXES))
-    return {key.casefold(): path for (role, key), path in found if role == "srgb"}
+def _with_sid_roles(roles: dict[Path, Role]) -> dict[Path, Role]:
+    """SID's names give the times, so they pair files that lie in one folder too."""
+    by_id: defaultdict[str, list[Path]] = defaultdict(list)
+    for path, (role, key) in roles.items():
+        if not role and parse_sid_name(path.stem):
+            by_id[_pair_key(key)].append(path)
+    found = {}
+    for paths in by_id.values():
+        longest_s = max(map(_seconds, paths))
+        is_short = {path: _SID_LEAST_RATIO * _seconds(path) <= longest_s for path in paths}
+        for path in paths if any(is_short.values()) else ():
+            found[path] = Role("short" if is_short[path] else "long", roles[path].key)
+    return roles | found
+
+
+def _with_neighbours(scenes: list[Scene]) -> list[Scene]:
+    def beside(place: int) -> tuple[Path, ...]:
+        near = scenes[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
+        return tuple(scene.long for scene in near if scene is not scenes[place])
+
+    return [
+        scene if scene.short else replace(scene, neighbours=beside(place))
+        for place, scene in enumerate(scenes)
+    ]
+
+
+def _srgb_pictures(root: Path) -> dict[Path, str]:
+    """Each picture with the key of the scene that it is named for."""
+    found = ((stated_role(path, root), path) for path in find_files(root, PICTURE_SUFFIXES))
+    return {path: key.casefold() for (role, key), path in found if role == "srgb"}
 
 
 def _sid_split(stem: str) -> Split | None:
@@ -122,7 +177,7 @@ def _sid_split(stem: str) -> Split | None:
     return "train" if sid[0][0] == "0" else "test"
 
 
-def _from_list(path: Path) -> list[Scene]:
+def _from_list(path: Path) -> tuple[list[Scene], list[str]]:
     """Lines of `short long [ISO F]`, with paths relative to the list."""
     try:
         lines = read_text(path, most_bytes=1000 * MAX_FILES).splitlines()
@@ -151,12 +206,15 @@ def _from_list(path: Path) -> list[Scene]:
     if set(splits) != {"train", "test"}:
         splits = [named] * len(splits)
     pictures = {
-        folder: _srgb_pictures(folder) if (folder / "srgb").is_dir() else {}
+        (folder, key): picture
         for folder in {(path.parent / long).parent.parent for long in shorts}
+        if (folder / "srgb").is_dir()
+        for picture, key in _srgb_pictures(folder).items()
     }
     scenes = []
     for (name, bursts), stem, split in zip(shorts.items(), stems, splits, strict=True):
         key, reference = unicodedata.normalize("NFC", stem), path.parent / name
-        srgb = pictures[reference.parent.parent].get(key.casefold())
-        scenes.append(Scene(key, reference, _best_short(bursts), srgb, split))
-    return scenes
+        srgb = pictures.get((reference.parent.parent, key.casefold()))
+        scenes.append(Scene(key, reference, _longest(bursts), srgb, split))
+    unused = (each for bursts in shorts.values() for each in _all_but_best(bursts, _OTHER_SHORT))
+    return scenes, describe_unused(unused)

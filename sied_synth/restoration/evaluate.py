@@ -9,7 +9,7 @@ from sied_synth.arguments import as_path, optional_path, output_folder
 from sied_synth.compiled import Array
 from sied_synth.dataset.layouts.base import mirrored
 from sied_synth.errors import InputError
-from sied_synth.frames.discover import find_files
+from sied_synth.frames.discover import find_files, first_few
 from sied_synth.frames.isp import preview, upright
 from sied_synth.frames.pictures import PICTURE_SUFFIXES, THUMBNAIL_WIDTH, read_picture, thumbnail
 from sied_synth.progress import track
@@ -18,6 +18,7 @@ from sied_synth.restoration import metrics
 from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint, pick_device
 from sied_synth.restoration.data.exposure import amplified, exposure_of
 from sied_synth.restoration.data.pairs import Pair, PairSet, open_pairs
+from sied_synth.restoration.data.seen import seen_references
 from sied_synth.restoration.restore import restore_capture
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage.documents import Model
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _USUAL_LEVEL = 0.11  # where there are no training references to take it from
 _SHOWN = 3
+_SEEN = "the model was trained on its scene"
 
 
 class Scores(Model):
@@ -59,6 +61,8 @@ class Evaluation(Model):
     lpips_note: str
     bands: list[BandScores]
     pictures: list[PictureScores]
+    left_out: dict[str, str] = {}
+    """For each pair of the test split that is not scored, the reason."""
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{each.band} {each.psnr:.2f} dB" for each in self.bands)
@@ -109,7 +113,8 @@ def evaluate(
     -------
     Evaluation
         Its `bands` and `pictures` each have `psnr`, `ssim` and `lpips`, and the baseline's under
-        `classical`.
+        `classical`. `left_out` says why a pair is not scored: it is faulty, or the model was
+        trained on its scene.
 
     Raises
     ------
@@ -131,8 +136,13 @@ def evaluate(
     everything = open_pairs(
         as_path("dataset", dataset), None if profile is None else as_profile(profile), carried
     )
-    seen = set(model.run.trained_on if model else [])
-    pairs = everything.only(lambda pair: pair.split != "train" and pair.reference_id not in seen)
+    seen = seen_references(everything, model.run.trained_on) if model else set()
+    pairs = everything.only(lambda pair: pair.split != "train")
+    left_out = {pair.id: pair.findings[0].text for pair in everything.doubted}
+    left_out |= {pair.id: _SEEN for pair in pairs.pairs if pair.reference_id in seen}
+    if names := sorted({pair.scene for pair in pairs.pairs if pair.reference_id in seen}):
+        log.warning("Not scored (%s): %s.", _SEEN, first_few(names))
+    pairs = pairs.only(lambda pair: pair.reference_id not in seen)
     if not pairs.pairs:
         raise InputError(
             f"{dataset} has no test samples{' that the model was not trained on' if model else ''}."
@@ -198,6 +208,7 @@ def evaluate(
         lpips_note=note,
         bands=[_band(name, [each for each in scored if each.band == name]) for name in names],
         pictures=scored,
+        left_out=left_out,
     )
     if out:
         sections = [
@@ -205,6 +216,10 @@ def evaluate(
             *(Section(name, pictures=shown[name], per_row=4) for name in names),
             Section("By picture", table=evaluation.table(per_picture=True)),
         ]
+        if left_out:
+            sections.append(
+                Section("Not scored", table=Table(("Pair", "Why"), [*left_out.items()]))
+            )
         lead = (
             "The classical baseline amplifies, takes the Gaussian blur that scores best on each "
             "picture, and applies the ISP. No picture's brightness is taken from its reference."

@@ -16,6 +16,7 @@ from sied_synth.restoration.checkpoint import MODEL, Run, RunRecipe
 from sied_synth.restoration.data.batches import Batches
 from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.data.pairs import PairSet, open_pairs
+from sied_synth.restoration.data.seen import scenes_of
 from sied_synth.restoration.data_hash import data_hash, format_1_data_hash
 from sied_synth.restoration.models.catalogue import network_class
 from sied_synth.restoration.settings import Settings, load_settings
@@ -157,7 +158,6 @@ def _differences(recipe: RunRecipe, pairs: PairSet, stored: Run) -> list[str]:
 
 def _new_run(pairs: PairSet, recipe: RunRecipe, parent: Run | None) -> Run:
     frame = pairs.pairs[0].reference_raw().tags
-    seen = {pair.reference_id for pair in pairs.pairs} | set(parent.trained_on if parent else [])
     return Run(
         # The format decides how the input is made, and the parent's weights expect their own.
         format_version=parent.format_version if parent else FORMAT_VERSION,
@@ -169,7 +169,7 @@ def _new_run(pairs: PairSet, recipe: RunRecipe, parent: Run | None) -> Run:
         profile_hash=pairs.profile.digest if pairs.profile else None,
         white_balance=frame.white_balance,
         mean_level=pairs.reference_level(),
-        trained_on=sorted(seen),
+        trained_on=scenes_of(pairs, parent.trained_on if parent else []),
     )
 
 

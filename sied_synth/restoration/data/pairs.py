@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,16 +12,23 @@ from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.dataset.documents import DOCUMENT, PAPER_TEST_FRACTION, ManifestEntry
 from sied_synth.dataset.reader import Dataset, open_dataset
-from sied_synth.dataset.shots import read_srgb
 from sied_synth.errors import InputError
-from sied_synth.frames.isp import render_mosaic
+from sied_synth.frames.discover import first_few
+from sied_synth.frames.frame import MAX_DN
+from sied_synth.frames.isp import render_mosaic, upright
+from sied_synth.frames.pictures import read_picture
 from sied_synth.frames.read import frame_fingerprint, read_frame
 from sied_synth.frames.scenes import Scene, Split, find_scenes
+from sied_synth.frames.screening import Finding, screen_scene
+from sied_synth.frames.signatures import SceneIndex, frame_signature, scene_numbers
+from sied_synth.progress import track
 from sied_synth.restoration.data.exposure import exposure_of
+from sied_synth.sensor.model import with_measured_black
 from sied_synth.sensor.profile import Profile
 from sied_synth.storage.files import inside
 from sied_synth.storage.identity import sampled_hash
 from sied_synth.synthesis.bands import as_bands
+from sied_synth.threads import ahead
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +50,13 @@ class Pair:
     reference_raw: Callable[[], Capture]
     reference: Callable[[], Array]
     """(H, W, 3) uint8, laid out as the mosaics."""
+    signature: Callable[[], str]
+    """Of the whole scene. `frames/signatures.py` compares them."""
     entry: ManifestEntry | None = None
     files: tuple[Path, ...] = ()
     """All that a real pair is read from."""
+    findings: tuple[Finding, ...] = ()
+    """What the screening of a real pair found wrong with it."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +66,19 @@ class PairSet:
     profile: Profile | None
     dataset: Dataset | None = None
     """None for real pairs."""
+    doubted: list[Pair] = field(default_factory=list)
+    """The real pairs that have findings. They are not among `pairs`."""
 
     def only(self, keep: Callable[[Pair], bool]) -> "PairSet":
         return replace(self, pairs=list(filter(keep, self.pairs)))
 
     def with_splits(self) -> "PairSet":
         """Real pairs with no split of their own get one here, so that some are left to score."""
-        unsplit = sorted({pair.reference_id for pair in self.pairs if not pair.split})
-        held = set(unsplit[: round(len(unsplit) * PAPER_TEST_FRACTION) or int(len(unsplit) > 1)])
+        unsplit = sorted((p for p in self.pairs if not p.split), key=lambda pair: pair.reference_id)
+        numbers = scene_numbers([pair.signature() for pair in unsplit])
+        scenes = sorted(set(numbers))
+        tested = set(scenes[: round(len(scenes) * PAPER_TEST_FRACTION) or int(len(scenes) > 1)])
+        held = {pair.reference_id for pair, n in zip(unsplit, numbers, strict=True) if n in tested}
         pairs = [
             replace(pair, split=pair.split or ("test" if pair.reference_id in held else "train"))
             for pair in self.pairs
@@ -108,6 +124,7 @@ def open_pairs(
             partial(dataset.low, entry),
             partial(dataset.reference_raw, entry),
             partial(dataset.reference, entry),
+            partial(_sample_signature, dataset, entry),
             entry,
         )
         for entry in dataset.entries
@@ -115,36 +132,77 @@ def open_pairs(
     return PairSet(folder, pairs, dataset.profile, dataset)
 
 
+def _sample_signature(dataset: Dataset, entry: ManifestEntry) -> str:
+    """Format 1 stored none, so there it is that of the crop."""
+    if entry.signature:
+        return entry.signature
+    raw = dataset.reference_raw(entry)
+    return frame_signature(replace(raw.tags, mosaic=np.rint(raw.values).clip(0, MAX_DN)))
+
+
 def _real_pairs(folder: Path, profile: Profile | None) -> PairSet:
     scenes, notes = find_scenes(folder)
+    paired = [scene for scene in scenes if scene.short]
+    if not paired:
+        raise InputError(f"{folder} is no dataset, and holds no pairs in short/ and long/.")
+    if alone := [str(scene.long) for scene in scenes if not scene.short]:
+        notes.append(f"Not used (it is in no pair): {first_few(alone)}.")
+    screened = ahead(partial(_real_pair, profile), paired)
+    pairs = [each.result() for each in track(screened, "Screening pairs", len(paired))]
+    doubted = [pair for pair in pairs if pair.findings]
+    notes += [f"Left out {pair.id}: {pair.findings[0].text}." for pair in doubted]
     for note in notes:
         log.warning(note)
-    pairs = [
-        Pair(
-            scene.key,
-            scene.long.stem,
-            REAL_BAND,
-            scene.split,
-            frame_fingerprint(scene.long, sampled_hash),  # as runs of format 1 hold it
-            scene.short,
-            partial(_read, scene.short, profile),
-            partial(_read, scene.long, profile),
-            partial(_rendered, scene, profile),
-            files=tuple(scene.files),
+    sound = [pair for pair in pairs if not pair.findings]
+    if not sound:
+        raise InputError(
+            f"{folder} has no sound pair: in {pairs[0].id}, {pairs[0].findings[0].text}."
         )
-        for scene in scenes
-        if scene.short
-    ]
-    if not pairs:
-        raise InputError(f"{folder} is no dataset, and holds no pairs in short/ and long/.")
-    return PairSet(folder, pairs, profile)
+    return PairSet(folder, _with_shared_splits(sound), profile, doubted=doubted)
+
+
+def _real_pair(profile: Profile | None, scene: Scene) -> Pair:
+    assert scene.short
+    long, short = read_frame(scene.long), read_frame(scene.short)
+    measured, saturation_dn, box = long, None, None
+    if profile:
+        image = Capture.of(long, profile).image
+        measured = with_measured_black(long, image.sensor)
+        saturation_dn, box = image.sensor.saturation_dn, image.usable_box()
+    screening = screen_scene(scene, measured, short, saturation_dn, box)
+    reference = partial(_rendered, scene.long, profile)
+    if scene.srgb and screening.srgb is not None:
+        reference = partial(_own_picture, scene.srgb, screening.srgb_orientation)
+    return Pair(
+        scene.key,
+        scene.long.stem,
+        REAL_BAND,
+        scene.split,
+        frame_fingerprint(scene.long, sampled_hash),  # as runs of format 1 hold it
+        scene.short,
+        partial(_read, scene.short, profile),
+        partial(_read, scene.long, profile),
+        reference,
+        partial(str, frame_signature(long)),
+        files=tuple(scene.files),
+        findings=tuple(screening.findings),
+    )
+
+
+def _with_shared_splits(pairs: list[Pair]) -> list[Pair]:
+    """A scene that SID's names put in both splits is kept for testing."""
+    tested = SceneIndex([pair.signature() for pair in pairs if pair.split == "test"])
+    return [replace(p, split="test") if tested.matches(p.signature()) else p for p in pairs]
 
 
 def _read(path: Path, profile: Profile | None) -> Capture:
     return Capture.of(read_frame(path), profile)
 
 
-def _rendered(scene: Scene, profile: Profile | None) -> Array:
-    long = _read(scene.long, profile)
-    srgb = read_srgb(scene, long.tags)
-    return render_mosaic(long.values, long.isp) if srgb is None else srgb
+def _rendered(path: Path, profile: Profile | None) -> Array:
+    long = _read(path, profile)
+    return render_mosaic(long.values, long.isp)
+
+
+def _own_picture(path: Path, orientation: int) -> Array:
+    return upright(read_picture(path), orientation, undo=True)

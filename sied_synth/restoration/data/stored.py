@@ -10,8 +10,8 @@ from sied_synth.arguments import as_path, one_of, whole_number
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import Frame
 from sied_synth.frames.lamps import with_neutral_lamps
+from sied_synth.frames.pairs import stated_ratio
 from sied_synth.frames.scenes import Split
 from sied_synth.restoration.data.exposure import exposure_of
 from sied_synth.restoration.data.items import Item, ItemFormat
@@ -159,13 +159,8 @@ def _with_neutral_lamps(raw: Capture) -> Capture:
 
 
 def _real_amplification(low: Capture, raw: Capture) -> float:
-    def exposure(tags: Frame) -> float:
-        f_number = tags.f_number if low.tags.f_number and raw.tags.f_number else None
-        return (tags.iso or 0) * (tags.exposure_s or 0) / (f_number or 1) ** 2
-
-    short, long = exposure(low.tags), exposure(raw.tags)
-    if 0 < short < long:
-        return long / short
+    if (stated := stated_ratio(raw.tags, low.tags)) and stated > 1:
+        return stated
     return exposure_of(raw).level / exposure_of(low).level
 
 
