@@ -7,18 +7,19 @@ from sied_synth.arguments import as_path, optional_path, output_folder
 from sied_synth.calibration import store
 from sied_synth.calibration.captures import screen_captures
 from sied_synth.calibration.checks import Findings
+from sied_synth.calibration.growth import Inputs, is_finished
 from sied_synth.calibration.measure import measure_camera
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.report import profile_page
+from sied_synth.calibration.steps import Steps, StepsDocument, load_steps
 from sied_synth.frames.discover import find_frames, list_frames
 from sied_synth.frames.gain_settings import check_gain_settings
-from sied_synth.frames.read import frame_fingerprint
-from sied_synth.frames.scenes import find_scenes
 from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.kept_frames import KEPT_WINDOWS
 from sied_synth.sensor.profile import Profile, load_profile
+from sied_synth.sensor.versions import DOCUMENT
+from sied_synth.storage import documents
 from sied_synth.storage.files import PathArgument, digest_of, relative_to
-from sied_synth.storage.identity import FileHash, file_hash
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ def calibrate(
     """Measure a camera's noise, and store its profile.
 
     Frames that would spoil the profile are left out, and are named in the log and the report.
+    Where frames have only been added since `out` was made, the profile grows: only what they
+    affect is measured again, and the result is that of a run from scratch.
 
     Parameters
     ----------
@@ -47,8 +50,8 @@ def calibrate(
     out : path
         The profile's folder. It gets a `report.html` too.
     overwrite : bool
-        Replace a profile that was made from other frames. Datasets and runs that were made with it
-        keep working.
+        Measure everything again, and replace a profile whose frames have changed or are gone.
+        Datasets and runs that were made with it keep working.
 
     Returns
     -------
@@ -73,55 +76,57 @@ def calibrate(
     listings = {"darkframes": list_frames(darkframes, "dark frames")}
     if flats is not None:
         listings["flats"] = list_frames(flats, "flats")
-    paths = {kind: listing.paths for kind, listing in listings.items()}
-    unused = [note for listing in listings.values() for note in listing.notes()]
-    check_gain_settings(path for found in paths.values() for path in found)
-    output.protect(path for found in paths.values() for path in found)
+    inputs = Inputs({kind: folder for kind, folder in given.items() if folder}, listings)
+    frames = inputs.paths("darkframes") + inputs.paths("flats")
+    check_gain_settings(frames)
+    output.protect(frames)
     if scenes is not None and scenes.is_dir() and scenes.resolve() in out.resolve().parents:
         output.protect(find_frames(scenes))
-
-    def digest(kind: str, hash_file: FileHash = file_hash) -> str:
-        if kind == "scenes" and scenes is not None:
-            paths[kind] = [path for scene in find_scenes(scenes)[0] for path in scene.files]
-        return digest_of([frame_fingerprint(path, hash_file) for path in paths.get(kind, [])])
-
-    def measure_into(stage: Path, scratch: Path) -> None:
-        """A function of its own, so that the arrays that it maps are let go when it ends."""
-        findings = Findings([folder for folder in given.values() if folder])
-        for note in unused:
+    findings = Findings(list(inputs.folders.values()))
+    for listing in listings.values():
+        for note in listing.notes():
             findings.note(note)
-        reader = FrameReader(scratch)
-        captures = screen_captures(
-            paths["darkframes"], paths.get("flats", []), scenes, reader, findings
-        )
-        measured = measure_camera(captures, reader, stage, findings)
-        kinds = ["darkframes", "flats", *(["scenes"] if measured.needed_scenes else [])]
-        kept = {KEPT_WINDOWS: store.stage_array(stage, KEPT_WINDOWS, measured.held_out.pixels)}
-        document = ProfileDocument(
-            camera=captures.camera,
-            isos=measured.entries,
-            closed_gaps=measured.unsupported,
-            effects=measured.shared.figures,
-            left_out=findings.left_out,
-            notes=findings.notes,
-            advice=findings.advice,
-            inputs={kind: digest(kind) for kind in kinds},
-            darkframes=relative_to(darkframes, out),
-            arrays=store.staged_arrays(stage),
-            kept_frames=measured.held_out.frames,
-            fitted_frames=measured.held_out.fitted,
-        )
-        rates = measured.shared.dark_current_e_per_s
-        profile = Profile(document, measured.arrays, rates, other_arrays=kept)
-        page = profile_page(profile, measured.gains, measured.histograms)
-        store.stage_document(stage, document, page)
 
-    if not overwrite and store.is_finished(out, digest):
-        finished = load_profile(out)
-        for note in unused:
-            log.warning(note)
-        log.info("%s is already calibrated from these frames: nothing to do.", out)
-        return finished
+    earlier = None
+    if not overwrite and (out / DOCUMENT).exists():
+        stored = documents.load(ProfileDocument, out / DOCUMENT)
+        earlier = load_steps(out, stored)
+        if is_finished(out, stored, earlier, inputs):
+            finished = load_profile(out)
+            log.info("%s is already calibrated from these frames: nothing to do.", out)
+            return finished
     with store.staging(output) as stage, output.scratch() as scratch:
-        measure_into(stage, scratch)
+        steps = Steps(stage, findings, out, earlier)
+        _measure_into(stage, out, inputs, FrameReader(scratch), steps, findings)
     return load_profile(out)
+
+
+def _measure_into(
+    stage: Path, out: Path, inputs: Inputs, reader: FrameReader, steps: Steps, findings: Findings
+) -> None:
+    """A function of its own, so that the arrays that it maps are let go when it ends."""
+    darks, flats = inputs.paths("darkframes"), inputs.paths("flats")
+    captures = screen_captures(darks, flats, inputs.folders.get("scenes"), reader, findings)
+    measured = measure_camera(captures, reader, steps, findings)
+    kinds = ["darkframes", "flats", *(["scenes"] if measured.needed_scenes else [])]
+    fingerprints = {kind: inputs.fingerprints(kind) for kind in kinds}
+    kept = {KEPT_WINDOWS: store.stage_array(stage, KEPT_WINDOWS, measured.held_out.pixels)}
+    document = ProfileDocument(
+        camera=captures.camera,
+        isos=measured.entries,
+        closed_gaps=measured.unsupported,
+        effects=measured.shared.figures,
+        left_out=findings.left_out,
+        notes=findings.notes,
+        advice=findings.advice,
+        inputs={kind: digest_of(each) for kind, each in fingerprints.items()},
+        darkframes=relative_to(inputs.folders["darkframes"], out),
+        arrays=store.staged_arrays(stage),
+        kept_frames=measured.held_out.frames,
+        fitted_frames=measured.held_out.fitted,
+    )
+    rates = measured.shared.dark_current_e_per_s
+    profile = Profile(document, measured.arrays, rates, other_arrays=kept)
+    page = profile_page(profile, measured.gains, measured.histograms)
+    done = StepsDocument(frames=fingerprints, context=inputs.context, steps=steps.done)
+    store.stage_document(stage, document, page, done)

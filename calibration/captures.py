@@ -108,10 +108,15 @@ def _glance(
         return survey(frame.crop(*area) if area else frame)
 
     found = []
+    for scene in scenes_to_glance_at(folder):
+        with suppress(InputError):
+            paths = filter(None, (scene.long, scene.short))
+            found.append((scene, [each.result() for each in ahead(surveyed, paths)]))
+    return found
+
+
+def scenes_to_glance_at(folder: Path | None) -> list[Scene]:
     with suppress(InputError):
         scenes = find_scenes(folder)[0] if folder else []
-        for scene in scenes[:: len(scenes) // _GLANCED_SCENES + 1]:
-            with suppress(InputError):
-                paths = filter(None, (scene.long, scene.short))
-                found.append((scene, [each.result() for each in ahead(surveyed, paths)]))
-    return found
+        return scenes[:: len(scenes) // _GLANCED_SCENES + 1]
+    return []

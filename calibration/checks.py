@@ -56,13 +56,13 @@ class Findings:
 
     def _record(self, name: str, reason: str) -> None:
         self.rejected.add(name)
-        self.left_out.append(LeftOut(file=self._portable(name), reason=self._portable(reason)))
+        self.left_out.append(LeftOut(file=self.portable(name), reason=self.portable(reason)))
 
     def note(self, text: str) -> None:
         log.warning(text)
-        self.notes.append(self._portable(text))
+        self.notes.append(self.portable(text))
 
-    def _portable(self, text: str) -> str:
+    def portable(self, text: str) -> str:
         """With each input folder's path cut down to its name."""
         for root in self.roots:
             if len(root.parts) > 1:

@@ -1,24 +1,20 @@
 """The order in which a camera is measured: readout, darks, flats, gain, and dark current."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 
-from sied_synth.calibration import bank, filtering, realism, store
-from sied_synth.calibration.borders import with_borders
+from sied_synth.calibration import bank, filtering, realism
 from sied_synth.calibration.captures import Captures
 from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.conditions import IsoDarks
-from sied_synth.calibration.dark_current import fit_dark_current
-from sied_synth.calibration.darks import fit_darks
-from sied_synth.calibration.flats import fit_flats
 from sied_synth.calibration.gain_checks import with_gains
 from sied_synth.calibration.held_out import HeldOut, hold_out
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.readout import fit_readouts
+from sied_synth.calibration.remembered import RememberedFits, middle_of
 from sied_synth.calibration.scene_gain import gains_from_scenes
+from sied_synth.calibration.steps import Steps
 from sied_synth.calibration.switches import advice_on, unsupported_ranges
 from sied_synth.calibration.transfer import Gain
 from sied_synth.frames.frame import Frame
@@ -28,7 +24,6 @@ from sied_synth.sensor.calibrated import IsoArrays, SharedEffects, calibrated_st
 from sied_synth.sensor.documents import IsoProfile, UnsupportedRange
 from sied_synth.sensor.effects import CameraEffects, Unmodelled
 from sied_synth.sensor.model import SensorModel
-from sied_synth.sensor.profile import DARK_CURRENT, array_name
 
 _CLAMPING = "clamping of each pixel to its neighbours' range"
 _ROUNDING_SHOWS_DN = 4  # with less read noise, a second rounding shows in a histogram
@@ -50,34 +45,24 @@ class Measured:
 
 
 def measure_camera(
-    captures: Captures, reader: FrameReader, stage: Path, findings: Findings
+    captures: Captures, reader: FrameReader, steps: Steps, findings: Findings
 ) -> Measured:
-    """Large arrays are moved into the folder `stage` as soon as they are made."""
-    camera = captures.camera
+    """Large arrays are moved to disk as soon as they are made."""
+    camera, fits = captures.camera, RememberedFits(captures, reader, steps, findings)
     readouts = fit_readouts({iso: each.base for iso, each in captures.darks.items()}, captures.lit)
     entries, arrays, histograms, smoothed = [], {}, {}, []
     for iso, darks in track(captures.darks.items(), "Fitting darks"):
-        base, readout = darks.base, readouts[iso].readout
-        entry, own = fit_darks(base, partial(reader.mosaics, base), readout)
-        if captures.usable_area:
-            entry, own = with_borders(
-                entry, own, captures.usable_area, reader.whole_mosaic(base[0])
-            )
-        arrays[iso] = IsoArrays(
-            **{k: store.stage_array(stage, array_name(iso, k), v) for k, v in own.present().items()}
-        )
-        del own
-        windows = [_middle(frame) for frame in reader.frames(base[: bank.MAX_DARKS])]
+        fitted, arrays[iso] = fits.darks(iso, readouts[iso].readout)
+        entry, windows = fitted.entry, [middle_of(frame) for frame in reader.frames(darks.base[:2])]
         unmodelled = _find_clamping(iso, windows[0], darks, reader, findings)
         entry = entry.model_copy(
             update={"effects": entry.effects.model_copy(update={"unmodelled": unmodelled})}
         )
         if filtering.is_smoothed(windows[0].mosaic, windows[1].mosaic, windows[0].period):
             smoothed.append(iso)
-        if len(windows) > 2:
-            scores, histograms[iso] = realism.compare(windows, camera, readout)
-            entry = entry.model_copy(update={"realism": scores})
-        reader.forget(base)
+        if fitted.histograms:
+            histograms[iso] = fitted.histograms
+        reader.forget(darks.base)
         entries.append(entry)
     unsupported = unsupported_ranges(entries, {iso: each.group for iso, each in readouts.items()})
     effects = CameraEffects(usable_area=captures.usable_area)
@@ -88,7 +73,7 @@ def measure_camera(
         ]
         return SensorModel(states, unsupported)
 
-    flats = fit_flats(captures.flats, sensor_so_far(), reader, findings)
+    flats = fits.flats(sensor_so_far())
     effects = effects.model_copy(
         update={"gain_surface": flats.surface, "filter_taps": list(flats.filter_taps)}
     )
@@ -112,11 +97,8 @@ def measure_camera(
         for e in with_gains(entries, captures.extended, gains, scene_gains, findings)
     ]
 
-    others, rates = [dark for each in captures.darks.values() for dark in each.others], None
-    if others and gains:
-        fit, rates = fit_dark_current(others, sensor_so_far(), reader, findings)
-        effects = effects.model_copy(update={"dark_current": fit})
-        rates = None if rates is None else store.stage_array(stage, DARK_CURRENT, rates)
+    current, rates = fits.dark_current(sensor_so_far(), entries, effects) if gains else (None, None)
+    effects = effects.model_copy(update={"dark_current": current})
     findings.advice += [*filter(None, map(advice_on, unsupported)), *_advice(entries, gains)]
     coarse = [str(e.iso) for e in entries if e.read_sigma_dn < _ROUNDING_SHOWS_DN]
     if flats.may_round_again and coarse and not entries[0].effects.readout:
@@ -131,12 +113,6 @@ def measure_camera(
     )
 
 
-def _middle(frame: Frame) -> Frame:
-    """A window that stands for a whole small sensor."""
-    mosaic = frame.centre(*realism.WINDOW).mosaic.copy()
-    return replace(frame, mosaic=mosaic, origin=(0, 0), cropped_from=None)
-
-
 def _find_clamping(
     iso: int, base: Frame, darks: IsoDarks, reader: FrameReader, findings: Findings
 ) -> list[Unmodelled]:
@@ -144,7 +120,7 @@ def _find_clamping(
     by_time = {dark.frame.exposure_s or 0: dark for dark in darks.others}
     longer = [by_time[time] for time in sorted(by_time) if time > (base.exposure_s or 0)]
     last_clean_s = 0.0
-    for frame in chain([base], map(_middle, reader.frames(longer))):
+    for frame in chain([base], map(middle_of, reader.frames(longer))):
         if filtering.is_clamped(frame.mosaic, frame.period):
             findings.note(
                 f"At ISO {iso}, {frame.name} shows {_CLAMPING}. That can't be modelled, so samples "

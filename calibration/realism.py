@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from sied_synth.calibration.darks import fit_darks
+from sied_synth.calibration.steps import SmallArray
 from sied_synth.calibration.survey import survey
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import tile_means, tile_over
@@ -28,8 +29,8 @@ _BAND_EDGES = (1e-9, 1 / 16, 1 / 4)  # cycles a pixel; the first band is the axi
 class Histograms:
     """Shares of the pixels in each bin, over all folds, for the real darks and each model."""
 
-    centres_dn: Array
-    shares: dict[str, Array]
+    centres_dn: SmallArray
+    shares: dict[str, SmallArray]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Writing a profile. It replaces an earlier one only when it is whole, and keeps that one."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,11 +14,14 @@ from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.profile import array_layouts
 from sied_synth.sensor.versions import DOCUMENT, EARLIER, earlier_array_name, earlier_document_name
 from sied_synth.storage import documents
+from sied_synth.storage.documents import Model
 from sied_synth.storage.files import write_text
-from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
+from sied_synth.storage.identity import file_hash
 from sied_synth.storage.output import OutputFolder
 
 log = logging.getLogger(__name__)
+
+STEPS = "steps.json"
 
 
 def open_output(out: Path, inputs: list[Path | None]) -> OutputFolder:
@@ -27,27 +30,8 @@ def open_output(out: Path, inputs: list[Path | None]) -> OutputFolder:
     output = OutputFolder(out, "calibrate", inputs)
     if stored := _stored_document(out):
         output.adopt([DOCUMENT, REPORT, *(f"{name}.npy" for name in _array_hashes(out, stored))])
-    output.check_free([DOCUMENT, REPORT])
+    output.check_free([DOCUMENT, REPORT, STEPS])
     return output
-
-
-def is_finished(out: Path, digest: Callable[[str, FileHash], str]) -> bool:
-    """Whether `out` is the profile of these inputs. Refuses a profile of other inputs."""
-    if not (out / DOCUMENT).exists():
-        return False
-    earlier = documents.load(ProfileDocument, out / DOCUMENT)
-    changed = [
-        kind
-        for kind, stored in earlier.inputs.items()
-        if not is_unchanged(stored, lambda hash_file: digest(kind, hash_file))  # noqa: B023
-    ]
-    fills_in_gain = earlier.isos[0].gain_dn_per_e is None and "darkframes" not in changed
-    if changed and not fills_in_gain:
-        raise InputError(
-            f"{out} holds a profile from other {' and '.join(changed)}. Pass --overwrite to "
-            "replace it, or choose another --out."
-        )
-    return not changed
 
 
 @contextmanager
@@ -61,8 +45,12 @@ def staging(output: OutputFolder) -> Iterator[Path]:
 
 def stage_array(stage: Path, name: str, array: Array) -> Array:
     """Move an array from memory to disk. That makes it a part of the profile, and of its hash."""
-    np.save(path := stage / f"{name}.npy", array)
-    return np.asarray(np.load(path, mmap_mode="r"))
+    np.save(stage / f"{name}.npy", array)
+    return open_staged(stage, name)
+
+
+def open_staged(stage: Path, name: str) -> Array:
+    return np.asarray(np.load(stage / f"{name}.npy", mmap_mode="r"))
 
 
 def staged_arrays(stage: Path) -> dict[str, str]:
@@ -70,7 +58,8 @@ def staged_arrays(stage: Path) -> dict[str, str]:
     return {path.stem: file_hash(path) for path in sorted(stage.glob("*.npy"))}
 
 
-def stage_document(stage: Path, document: ProfileDocument, report: str) -> None:
+def stage_document(stage: Path, document: ProfileDocument, report: str, steps: Model) -> None:
+    write_text(stage / STEPS, steps.to_json())
     write_text(stage / REPORT, report)
     write_text(stage / DOCUMENT, document.to_json(indent=2))
 

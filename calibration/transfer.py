@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sied_synth.calibration.steps import SmallArray
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import whole_tiles
 from sied_synth.frames.frame import Frame
@@ -16,11 +17,11 @@ _BINS = 24
 
 @dataclass(frozen=True)
 class Points:
-    signal: Array
+    signal: SmallArray
     """DN above black."""
-    excess: Array
+    excess: SmallArray
     """Temporal variance beyond a dark's, in DN^2."""
-    error: Array
+    error: SmallArray
 
 
 @dataclass(frozen=True)

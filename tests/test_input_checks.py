@@ -133,6 +133,7 @@ def test_a_profile_is_replaced_only_on_request(folder):
     before = contents(folder / "profile")
     assert "nothing to do" in run(folder, "calibrate").stderr
     shoot_darks(folder, SMALL, (100,), 2)
+    (folder / "darkframes/400_0.dng").unlink()
     assert "--overwrite" in run(folder, "calibrate", code=1).stderr
     assert contents(folder / "profile") == before
     assert len(run_json(folder, "calibrate", "--overwrite")["isos"]) == 2
