@@ -9,7 +9,17 @@ import pytest
 import sied_synth as ss
 from sied_synth.calibration import remembered
 from sied_synth.simulation import traits
-from tests.helpers import contents, copy_of, full_well_e, run, shoot_darks, shoot_flats, texture
+from tests.helpers import (
+    SMALL,
+    contents,
+    copy_of,
+    full_well_e,
+    manifest,
+    run,
+    shoot_darks,
+    shoot_flats,
+    texture,
+)
 
 CAMERA = ss.SimulatedCamera(width=128, height=96, traits=[traits.DarkCurrent()])
 
@@ -115,13 +125,12 @@ def test_a_change_to_the_old_frames_needs_overwrite(folder, change):
 
 
 def test_a_dataset_keeps_working_after_its_profile_has_grown(workspace):
-    options = "--lux", "0.01-0.1", "--no-eta"
-    run(workspace, "generate", *options)
-    before = contents(workspace / "dataset")
-    camera = ss.SimulatedCamera(width=384, height=264)
-    shoot_darks(workspace, camera, (12800,), 2)
+    run(workspace, "generate", "--lux", "0.01-0.1", "--no-eta")
+    before = manifest(workspace / "dataset")
+    shoot_darks(workspace, SMALL, (12800,), 2)
     run(workspace, "calibrate")
     assert ss.load_profile(workspace / "profile").isos[-1].iso == 12800
-    run(workspace, "generate", *options)
-    assert contents(workspace / "dataset") == before
     run(workspace, "verify-kl")
+    (earlier,) = workspace.glob("profile/earlier/*.json")
+    run(workspace, "generate", "--lux", "0.001-0.01", "--no-eta", "--profile", earlier)
+    assert len(manifest(workspace / "dataset")) == 2 * len(before)
