@@ -10,6 +10,7 @@ from sied_synth.errors import InputError
 
 Cfa = tuple[str, ...]
 
+LONGEST_PERIOD = 8  # X-Trans has 6
 MONO: Cfa = ("M",)
 XTRANS: Cfa = ("GGRGGB", "GGBGGR", "BRGRBG", "GGBGGR", "GGRGGB", "RBGBRG")
 BAYER: tuple[Cfa, ...] = (("RG", "GB"), ("BG", "GR"), ("GR", "BG"), ("GB", "RG"))
@@ -22,7 +23,7 @@ def parse_cfa(text: str) -> Cfa:
     if letters in ("MONO", "MONOCHROME"):
         return MONO
     period = math.isqrt(len(letters))
-    if set(letters) != set("RGB") or period**2 != len(letters) or period > 8:
+    if set(letters) != set("RGB") or period**2 != len(letters) or period > LONGEST_PERIOD:
         raise ValueError('expected "mono" or a square tile of R, G and B, such as "RGGB"')
     return tuple(letters[row * period : (row + 1) * period] for row in range(period))
 

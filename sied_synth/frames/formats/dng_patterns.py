@@ -8,12 +8,11 @@ import math
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.frames.cfa import Cfa
+from sied_synth.frames.cfa import LONGEST_PERIOD, Cfa
 from sied_synth.frames.formats.failures import UnsupportedError
 from sied_synth.frames.formats.tiff_tags import Ifd, Tag
 
 _RECTANGULAR_LAYOUT = 1
-_LONGEST_CFA_PERIOD = 8  # as in sensor.toml; X-Trans has 6
 LONGEST_BLACK_PERIOD = 64  # cameras use at most 8; a limit keeps a damaged tag from using memory
 
 
@@ -26,7 +25,7 @@ def read_cfa(raw: Ifd) -> Cfa:
     if set(colours.flat) != {0, 1, 2}:
         raise UnsupportedError("its filters are no mosaic of red, green and blue")
     side = math.lcm(rows, columns)
-    if side > _LONGEST_CFA_PERIOD:
+    if side > LONGEST_PERIOD:
         raise UnsupportedError(f"its filters repeat only every {columns}x{rows} pixels")
     tile = _smallest_tile(_repeat_to_square(colours, side), side_step=1)
     return tuple("".join("RGB"[colour] for colour in row) for row in tile)

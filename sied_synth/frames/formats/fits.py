@@ -14,6 +14,7 @@ from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.formats.arrays import check_mosaic_shape
 from sied_synth.frames.formats.fits_header import Header, frame_fields, gain_settings
+from sied_synth.frames.formats.fits_structure import check_unit_sizes
 from sied_synth.frames.formats.layout_cache import until_the_file_changes
 
 # Pipelines store maps of bad pixels and of errors beside a frame, in units of these names.
@@ -47,25 +48,27 @@ def read_fits_frame(path: Path, index: int) -> tuple[Array, dict[str, Any]]:
         if index < unit.frame_count:
             break
         index -= unit.frame_count
-    with _open(path) as file:
+    with _astropy_fits(path).open(path, memmap=False) as file:
         image = file[unit.index]
         # A section reads only the part that is asked for.
         pixels = image.section[index] if len(image.shape) == 3 else image.data
         return np.array(pixels), dict(unit.fields)
 
 
-def _open(path: Path) -> Any:
+def _astropy_fits(path: Path) -> Any:
     try:
         from astropy.io import fits
     except ImportError as error:
         raise InputError(f"{path} is FITS, which needs sied-synth's `fits` extra.") from error
-    return fits.open(path, memmap=False)
+    return fits
 
 
 @until_the_file_changes
 def _units(path: Path) -> tuple[_Unit, ...]:
     """The first unit with a picture, and the later ones like it."""
-    with _open(path) as file:
+    fits = _astropy_fits(path)
+    check_unit_sizes(path)
+    with fits.open(path, memmap=False) as file:
         images = [(index, unit) for index, unit in enumerate(file) if unit.is_image and unit.shape]
         if not images:
             raise InputError(f"{path} holds no mosaic: it has no image at all.")

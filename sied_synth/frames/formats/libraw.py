@@ -7,7 +7,7 @@ import numpy as np
 import rawpy
 
 from sied_synth.errors import InputError
-from sied_synth.frames.cfa import MONO
+from sied_synth.frames.cfa import LONGEST_PERIOD, MONO
 from sied_synth.frames.colour import XYZ_FROM_SRGB, as_matrix
 from sied_synth.frames.formats.camera_colour import stated_balance, to_srgb_matrix
 from sied_synth.frames.formats.exif import LARGEST_SHORT_ISO, camera_name, stated_setting
@@ -15,7 +15,6 @@ from sied_synth.frames.formats.maker_exif import read_maker_exif
 from sied_synth.frames.frame import Matrix, check_size, is_invertible
 
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)  # LibRaw numbers the eight turns its own way
-_LONGEST_CFA_PERIOD = 8  # as in sensor.toml; X-Trans has 6
 
 
 def read_libraw(path: Path) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def _sensor_fields(raw: rawpy.RawPy, path: Path) -> dict[str, Any]:
     if raw.num_colors == 1:
         return fields | {"cfa": MONO, "black_dn": black[:1].reshape(1, 1)}
     letters, pattern = raw.color_desc.decode(), raw.raw_pattern
-    if pattern is None or set(letters) != set("RGB") or len(pattern) > _LONGEST_CFA_PERIOD:
+    if pattern is None or set(letters) != set("RGB") or len(pattern) > LONGEST_PERIOD:
         raise InputError(f"{path} is unsupported: its {letters} filters are no RGB mosaic.")
     # The pattern starts at the sensor's corner, and the visible area may start in another phase.
     top, left, tile = raw.sizes.top_margin, raw.sizes.left_margin, range(len(pattern))

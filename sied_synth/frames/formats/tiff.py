@@ -12,6 +12,7 @@ from sied_synth.errors import InputError
 from sied_synth.frames.formats.arrays import check_mosaic_shape
 from sied_synth.frames.formats.layout_cache import until_the_file_changes
 from sied_synth.frames.formats.tiff_tags import open_tiff
+from sied_synth.frames.frame import check_size
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,13 @@ def read_tiff_frame(path: Path, index: int) -> Array:
     page_index, frames_before = divmod(index, layout.frames_per_page)
     with open_tiff(path) as tiff:
         page = tiff.pages.get(layout.pages[page_index]).aspage()
+        check_size(page.tilewidth, page.tilelength * page.tiledepth, f"A tile of {path}")
         # tifffile would fill a missing strip or tile with zeros.
         places = (*page.dataoffsets, *page.databytecounts)
         if len(places) < 2 * math.prod(page.chunked) or not all(places):
             raise ValueError("some of its pixels are missing")
+        if max(page.databytecounts) > tiff.filehandle.size:
+            raise ValueError("its pixels run past its end")
         if not frames_before:
             return page.asarray()
         start = page.dataoffsets[0] + frames_before * page.nbytes
@@ -47,7 +51,7 @@ def read_tiff_frame(path: Path, index: int) -> Array:
 def _layout(path: Path) -> _Layout:
     """The frames are the pages like the largest one. Any others are thumbnails or masks."""
     with open_tiff(path) as tiff:
-        pages = [page.aspage() for page in tiff.pages]
+        pages = _pages(tiff)
         _check_last_page_is_there(tiff)
         imagej = tiff.imagej_metadata or {}
     largest = max(pages, key=lambda page: (not page.is_mask, page.imagelength * page.imagewidth))
@@ -62,6 +66,16 @@ def _layout(path: Path) -> _Layout:
     if len(pages) == 1 and largest.is_final:
         return _Layout(frames, max(int(imagej.get("images", 1)), 1))
     return _Layout(frames)
+
+
+def _pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
+    """tifffile would follow a circle of pages without end."""
+    pages: dict[int, tifffile.TiffPage] = {}
+    for page in tiff.pages:
+        if page.offset in pages:
+            raise ValueError(f"page {len(pages)} leads back to an earlier one")
+        pages[page.offset] = page.aspage()
+    return list(pages.values())
 
 
 def _check_last_page_is_there(tiff: tifffile.TiffFile) -> None:
