@@ -1,43 +1,62 @@
 """What `profile.json` holds. `docs/formats.md` describes each key."""
 
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
     model_validator,
 )
 
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, parse_cfa
-from sied_synth.frames.frame import Frame, Matrix, Triple, describe_sensor
+from sied_synth.frames.frame import Frame, check_size, describe_sensor
 from sied_synth.frames.window import Window
 from sied_synth.sensor.effects import CameraEffects, IsoEffects
 from sied_synth.sensor.kept_frames import KeptFrame, UsedAs
+from sied_synth.sensor.quantities import (
+    ColourMatrix,
+    Count,
+    Dn,
+    Figure,
+    GainDnPerE,
+    Iso,
+    PositiveSigmaDn,
+    Seconds,
+    Side,
+    SigmaDn,
+    WhiteBalance,
+    WhiteDn,
+)
 from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
 from sied_synth.storage.files import digest_of
 
-Interval = tuple[float, float]
+Interval = tuple[Figure, Figure]
 """A 95% confidence interval."""
+ArrayName = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,64}$")]
+"""It is a file's stem, so it must not lead out of the folder."""
 
 
 class Camera(Model):
     name: str
-    width: PositiveInt
-    height: PositiveInt
+    width: Side
+    height: Side
     cfa: str
-    white_dn: PositiveInt
+    white_dn: WhiteDn
     """At the lowest calibrated ISO. Other ISOs may have their own."""
-    white_balance: Triple | None = None
-    color_matrix: Matrix | None = None
+    white_balance: WhiteBalance | None = None
+    color_matrix: ColourMatrix | None = None
     has_iso_speed: bool = True
     """False for a sensor described by `gain_db`."""
     built_in: str | None = None
     """The name of a built-in camera. It has published figures, and no real darks or arrays."""
+
+    @model_validator(mode="after")
+    def _is_a_sensor(self) -> Self:
+        check_size(self.width, self.height, "the camera")
+        if min(self.width, self.height) < len(self.pattern):
+            raise ValueError("the camera is smaller than its tile of colour filters")
+        return self
 
     @cached_property
     def pattern(self) -> Cfa:
@@ -63,10 +82,10 @@ class Camera(Model):
 class Analog(Model):
     """The dark signal before the ADC rounds it, which is what synthesis adds to."""
 
-    black_dn: list[float]
-    pixel_sigma_dn: PositiveFloat
-    row_sigma_dn: NonNegativeFloat
-    column_sigma_dn: NonNegativeFloat
+    black_dn: list[Dn]
+    pixel_sigma_dn: PositiveSigmaDn
+    row_sigma_dn: SigmaDn
+    column_sigma_dn: SigmaDn
 
 
 class Realism(Model):
@@ -78,29 +97,29 @@ class Realism(Model):
 
 
 class IsoProfile(Model):
-    iso: PositiveInt
-    gain_dn_per_e: PositiveFloat | None = None
+    iso: Iso
+    gain_dn_per_e: GainDnPerE | None = None
     gain_ci: Interval | None = None
     gain_source: str | None = None
-    nonlinearity: float | None = None
-    black_dn: list[float]
+    nonlinearity: Figure | None = None
+    black_dn: list[Dn]
     black_ci: list[Interval]
-    read_sigma_dn: PositiveFloat
+    read_sigma_dn: PositiveSigmaDn
     read_sigma_ci: Interval
-    row_sigma_dn: NonNegativeFloat
+    row_sigma_dn: SigmaDn
     row_sigma_ci: Interval
-    column_sigma_dn: NonNegativeFloat
-    offset_sigma_dn: NonNegativeFloat
-    colour_bias_dn: list[list[float]]
+    column_sigma_dn: SigmaDn
+    offset_sigma_dn: SigmaDn
+    colour_bias_dn: list[list[Dn]]
     """Each dark's offset from black, per CFA position."""
-    tukey_lambda: float = Field(gt=-0.5)
-    fixed_sigma_dn: NonNegativeFloat
-    shading_dn: float
-    hot_pixels: int
-    saturation_dn: PositiveInt
-    exposure_s: NonNegativeFloat | None
-    darks: NonNegativeInt
-    bank_frames: NonNegativeInt
+    tukey_lambda: float = Field(gt=-0.5, le=10)
+    fixed_sigma_dn: SigmaDn
+    shading_dn: Figure
+    hot_pixels: Count
+    saturation_dn: WhiteDn
+    exposure_s: Seconds | None
+    darks: Count
+    bank_frames: Count
     analog: Analog
     realism: dict[str, Realism] = {}
     effects: IsoEffects = IsoEffects()
@@ -109,8 +128,8 @@ class IsoProfile(Model):
 class UnsupportedRange(Model):
     """Two neighbouring calibrated ISOs between which the noise can't be inferred."""
 
-    below: int
-    above: int
+    below: Iso
+    above: Iso
     switch_found: bool
     """True where the noise shows a switch, False where the darks can't rule one out."""
     cause: Literal["gain switch", "levels", "readout"] = "gain switch"
@@ -135,7 +154,7 @@ class ProfileDocument(Sealed):
     """A hash of each kind of frame that was given."""
     darkframes: str = "darkframes"
     """Their folder, relative to the profile."""
-    arrays: dict[str, str] = {}
+    arrays: dict[ArrayName, str] = {}
     """For each array, the hash of its file, `<name>.npy`."""
     kept_frames: list[KeptFrame] = []
     """Real frames of which windows are kept, for verification."""
@@ -159,7 +178,8 @@ class ProfileDocument(Sealed):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        positions = len(self.camera.pattern) ** 2
+        period = len(self.camera.pattern)
+        positions = period**2
         if any({len(e.black_dn), len(e.analog.black_dn)} != {positions} for e in self.isos):
             raise ValueError(f"black_dn needs {positions} values")
         if (isos := [entry.iso for entry in self.isos]) != sorted(set(isos)):
@@ -171,7 +191,15 @@ class ProfileDocument(Sealed):
                 raise ValueError(f"colour_bias_dn needs {positions} values for each dark")
             if entry.saturation_dn > (entry.effects.white_dn or self.camera.white_dn):
                 raise ValueError("saturation_dn is above white")
-        x, y, width, height = self.effects.usable_area or (0, 0, 1, 1)
+            if max(*entry.black_dn, *entry.analog.black_dn) >= entry.saturation_dn:
+                raise ValueError("black_dn is not below saturation_dn")
+            if entry.gain_ci and sum(entry.gain_ci) <= 0:
+                raise ValueError("gain_ci is not around a positive gain")
+            if min(entry.effects.bank_shape or (period,)) < period:
+                raise ValueError("bank_shape is smaller than the tile of colour filters")
+        x, y, width, height = self.effects.usable_area or (0, 0, period, period)
+        if min(width, height) < period:
+            raise ValueError("usable_area is smaller than the tile of colour filters")
         if x + width > self.camera.width or y + height > self.camera.height:
             raise ValueError("usable_area is outside the sensor")
         return self

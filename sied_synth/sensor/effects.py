@@ -5,8 +5,23 @@ An effect that the frames don't show keeps its default, and costs nothing in syn
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field
 
+from sied_synth.sensor.quantities import (
+    Box,
+    Celsius,
+    Count,
+    Dn,
+    Figure,
+    NonNegativeFigure,
+    PositiveFigure,
+    PositiveSeconds,
+    PositiveSigmaDn,
+    Seconds,
+    Share,
+    Side,
+    WhiteDn,
+)
 from sied_synth.storage.documents import Model
 
 MAX_FILTER_REACH = 16
@@ -16,22 +31,24 @@ GAIN_DEGREE = 4
 
 NoiseVariation = Literal["colour", "area", "rows", "columns", "warm pixels", "noisy pixels"]
 _Offset = Annotated[int, Field(ge=-MAX_FILTER_REACH, le=MAX_FILTER_REACH)]
+# Those of real sensors are near 1, and a gain map must fit in float16.
+_Weight = Annotated[float, Field(ge=-1000, le=1000)]
 _Coefficients = Annotated[
-    list[float], Field(min_length=(GAIN_DEGREE + 1) ** 2, max_length=(GAIN_DEGREE + 1) ** 2)
+    list[_Weight], Field(min_length=(GAIN_DEGREE + 1) ** 2, max_length=(GAIN_DEGREE + 1) ** 2)
 ]
 
 
 class ReadoutSummary(Model):
     """Of the table of emitted values, which is stored as an array."""
 
-    step_dn: PositiveFloat
+    step_dn: PositiveSigmaDn
     """The mean distance between values, near black."""
-    rounding_variance_dn2: PositiveFloat
+    rounding_variance_dn2: PositiveFigure
     has_uneven_values: bool
     """False where the camera only clips, and emits every value above that."""
-    floor_dn: NonNegativeInt
+    floor_dn: Count
     """The lowest value."""
-    clipped_share: float = Field(ge=0, le=1)
+    clipped_share: Share
     """Of a dark's pixels, where the floor cuts off their noise."""
 
 
@@ -39,21 +56,21 @@ class Unmodelled(Model):
     """Something that the camera does and synthesis can't. Verification fails by its name."""
 
     name: str
-    from_exposure_s: NonNegativeFloat = 0.0
+    from_exposure_s: Seconds = 0.0
 
 
 class IsoEffects(Model):
-    white_dn: Annotated[int, Field(ge=1, le=65535)] | None = None
+    white_dn: WhiteDn | None = None
     """As the darks' files state it. None means the camera's."""
-    stated_black_dn: float | None = None
-    temperature_c: float | None = None
+    stated_black_dn: Dn | None = None
+    temperature_c: Celsius | None = None
     """Of the darks."""
-    pattern_mean_dn: float = 0.0
+    pattern_mean_dn: Dn = 0.0
     """Black is that of the sound pixels, so hot ones give the fixed pattern a mean."""
-    bank_shape: tuple[PositiveInt, PositiveInt] | None = None
+    bank_shape: tuple[Side, Side] | None = None
     """(rows, columns) that the bank keeps of each dark. None means all."""
     noise_varies_by: list[NoiseVariation] = []
-    dead_pixels: NonNegativeInt = 0
+    dead_pixels: Count = 0
     """Stuck pixels and junk borders, which the noise map marks with 0."""
     readout: ReadoutSummary | None = None
     unmodelled: list[Unmodelled] = []
@@ -73,37 +90,37 @@ class GainSurface(Model):
 class WarmPixelLaw(Model):
     """The rate of a warm pixel grows more slowly with temperature than an ordinary pixel's."""
 
-    above_e_per_s: NonNegativeFloat
+    above_e_per_s: NonNegativeFigure
     """The part of a rate above this has its own doubling temperature."""
     doubling_c: Annotated[float, Field(ge=1)]
-    mean_e_per_s: NonNegativeFloat
+    mean_e_per_s: NonNegativeFigure
     """Of that part, over all pixels."""
 
 
 class DarkCurrentFit(Model):
     """Of the map of each pixel's rate, which is stored as an array."""
 
-    mean_e_per_s: NonNegativeFloat
+    mean_e_per_s: NonNegativeFigure
     """0 where darks of two times show none. There is then no map."""
-    temperature_c: float | None
+    temperature_c: Celsius | None
     """That the map holds for."""
     doubling_c: Annotated[float, Field(ge=1)] | None = None
     """The rate doubles with this rise in temperature. It takes darks at two temperatures."""
     warm_pixels: WarmPixelLaw | None = None
-    cancelled_e_per_s: NonNegativeFloat = 0.0
+    cancelled_e_per_s: NonNegativeFigure = 0.0
     """Many cameras subtract the mean that masked pixels show. Its shot noise stays."""
-    black_e_per_c: float = 0.0
+    black_e_per_c: Figure = 0.0
     """How black itself moves with temperature."""
-    held_at_c: list[tuple[float, float]] = []
+    held_at_c: list[tuple[Celsius, Celsius]] = []
     """The lowest and highest reading at each temperature that a cooler held."""
-    longest_s: PositiveFloat
+    longest_s: PositiveSeconds
     """The longest dark's exposure."""
 
 
 class CameraEffects(Model):
-    usable_area: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
+    usable_area: Box | None = None
     """(x, y, width, height) inside any junk borders."""
     gain_surface: GainSurface | None = None
-    filter_taps: list[tuple[_Offset, _Offset, float]] = []
+    filter_taps: list[tuple[_Offset, _Offset, _Weight]] = []
     """(x, y, weight) of a linear filter between neighbours. The weights add up to 1."""
     dark_current: DarkCurrentFit | None = None

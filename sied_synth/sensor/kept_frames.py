@@ -6,11 +6,15 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from sied_synth.compiled import Array
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import Window
+from sied_synth.sensor.quantities import (
+    Celsius,
+    Iso,
+    Seconds,
+)
 from sied_synth.storage.documents import Model
 
 KEPT_WINDOWS = "real-windows"
@@ -33,9 +37,9 @@ class KeptFrame(Model):
 
     name: str
     kind: Literal["darks", "flats"]
-    iso: PositiveInt
-    exposure_s: NonNegativeFloat | None = None
-    temperature_c: float | None = Field(default=None, ge=-273.15, le=200)
+    iso: Iso
+    exposure_s: Seconds | None = None
+    temperature_c: Celsius | None = None
 
     def windows(self, sensor: Window, usable: Window) -> list[Window]:
         """`usable` is the part of the `sensor` inside any junk borders."""

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sied_synth.arguments import as_path
+from sied_synth.arguments import as_path, one_of
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.sensor import versions
+from sied_synth.sensor.array_checks import check_values
 from sied_synth.sensor.built_in import BUILT_IN, built_in_document
 from sied_synth.sensor.calibrated import IsoArrays, SharedEffects, calibrated_state
 from sied_synth.sensor.documents import Camera, IsoProfile, ProfileDocument
@@ -189,7 +190,7 @@ def load_profile(path: PathArgument = "profile") -> Profile:
             path = moved if moved.exists() else path
         if stored_hash and file_hash(path) != stored_hash:
             raise ValueError(f"{path} has changed since it was written")
-        return np.asarray(np.load(path, mmap_mode="r"))
+        return np.lib.format.open_memmap(path, mode="r")
 
     return assemble_profile(document, opened, folder, with_darks=True)
 
@@ -212,7 +213,7 @@ def need_profile(folder: Path, digest: str) -> Profile:
 
 @cache
 def built_in_profile(name: str) -> Profile:
-    return Profile(built_in_document(name), {})
+    return Profile(built_in_document(one_of("The built-in camera", name, BUILT_IN)), {})
 
 
 def array_name(iso: int, field: str) -> str:
@@ -253,15 +254,14 @@ def assemble_profile(
             dtype, shape = layout or (array.dtype, array.shape)
             if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
                 raise ValueError(f"it holds {array.dtype} {array.shape}")
-            if name.endswith("readout") and not np.isfinite(array).any(axis=-1).all():
-                raise ValueError("it lists no values")
-        except (OSError, ValueError, EOFError, KeyError) as error:
+            check_values(name, array)
+        except Exception as error:  # NumPy has many kinds of error for a broken header
             remedy = "calibrate" if with_darks else "train"
             raise InputError(
                 f"The array {name} in {folder} is missing or damaged ({error}). "
                 f"Run `sied-synth {remedy} --overwrite` again."
             ) from error
-        return array
+        return np.asarray(array)
 
     if document.camera.built_in:
         return Profile(document, {})

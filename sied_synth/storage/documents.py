@@ -51,7 +51,7 @@ def parse(model: type[M], text: str | bytes, where: object) -> M:
     """Validate JSON text, refusing a format newer than this release's."""
     try:
         data = json.loads(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is damaged: it is not JSON ({error}).") from error
     version = data.get("format_version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
