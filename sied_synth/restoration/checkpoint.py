@@ -5,22 +5,28 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import safetensors.torch
 import torch
-from pydantic import field_validator
+from pydantic import Field, field_validator
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from sied_synth.arguments import as_path
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import Triple
+from sied_synth.frames.cfa import LONGEST_PERIOD
 from sied_synth.restoration.models.catalogue import build
 from sied_synth.restoration.models.network import Network
 from sied_synth.restoration.settings import Settings
 from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.profile import Profile, array_name, assemble_profile
+from sied_synth.sensor.quantities import (
+    Count,
+    Figure,
+    NonNegativeFigure,
+    WhiteBalance,
+)
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
 from sied_synth.storage.files import PathArgument, digest_of, write_bytes
@@ -51,16 +57,16 @@ class Run(Sealed):
     format_version: int = FORMAT_VERSION
     recipe: RunRecipe
     sensor: str
-    period: int
+    period: Annotated[int, Field(ge=1, le=LONGEST_PERIOD)]
     has_profile: bool
     profile_hash: str | None = None
-    white_balance: Triple | None
-    mean_level: float
+    white_balance: WhiteBalance | None
+    mean_level: Figure
     """Of the training references, with white at 1. Restored frames are exposed to it."""
     trained_on: list[str]
-    step: int = 0
-    seconds: float = 0
-    progress: float = 0
+    step: Count = 0
+    seconds: NonNegativeFigure = 0
+    progress: NonNegativeFigure = 0
     latent_spread: float | None = None
 
     @field_validator("sensor")
@@ -104,6 +110,13 @@ def load(path: Path, model: type[M]) -> tuple[dict[str, Tensor], M]:
             f"{path} is damaged: its tensors don't match their hash. Restore it from a copy, or "
             "run `sied-synth train --overwrite`."
         )
+    for name, tensor in tensors.items():
+        # A sensor's arrays have checks of their own, and mark missing values with NaN.
+        if isinstance(description, Run) and not tensor.isfinite().all():
+            raise InputError(
+                f"{path} is damaged: {name} holds values that are not finite. Restore it from a "
+                "copy, or run `sied-synth train --overwrite`."
+            )
     return tensors, description
 
 
@@ -179,6 +192,8 @@ def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Ch
     path = as_path("checkpoint", path)
     folder = path.parent if path.name == MODEL else path
     weights, run = load(folder / MODEL, Run)
+    with torch.device("meta"):  # takes no memory, whatever sizes a damaged description states
+        _check_weights_fit(run.build_network(), weights, folder)
     network = run.build_network()
     load_weights(network, weights, folder)
     profile = load_sensor(folder, run)
@@ -191,12 +206,18 @@ def as_checkpoint(model: Checkpoint | PathArgument, device: str | None = None) -
 
 
 def load_weights(network: Network, weights: Mapping[str, Tensor], source: Path) -> None:
-    try:
-        network.load_state_dict(weights)
-    except RuntimeError as error:
+    _check_weights_fit(network, weights, source)
+    network.load_state_dict(weights)
+
+
+def _check_weights_fit(network: Network, weights: Mapping[str, Tensor], source: Path) -> None:
+    def layout(tensors: Mapping[str, Tensor]) -> dict[str, object]:
+        return {name: (each.shape, each.is_floating_point()) for name, each in tensors.items()}
+
+    if layout(network.state_dict()) != layout(weights):
         raise InputError(
             f"The weights in {source} don't fit this model: its --model, sizes or CFA differ."
-        ) from error
+        )
 
 
 def pick_device(name: str | None) -> torch.device:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
+from sied_synth.errors import InputError
 from sied_synth.restoration.checkpoint import Checkpoint, half_precision
 from sied_synth.restoration.models.network import Network
 from sied_synth.restoration.models.network_input import Inputs
@@ -45,6 +46,11 @@ def restore_capture(
     del whole  # so that the unpadded image is freed
     tile = tile or max(TILE, _LEAST_MARGINS * network.reach)
     picture = _tiled(network, image, inputs_of, tile, latent_of)[y : y + rows, x : x + columns]
+    if not np.isfinite(picture).all():
+        raise InputError(
+            f"The model gives values that are not finite for {capture.tags.name}. It is damaged, "
+            "or its training diverged: train it again."
+        )
     if binning > 1:
         picture = cv2.resize(picture, None, fx=binning, fy=binning, interpolation=cv2.INTER_CUBIC)
         picture = np.pad(picture, ((0, height % binning), (0, width % binning), (0, 0)), "edge")

@@ -13,11 +13,15 @@ from pydantic import (
 )
 
 from sied_synth.errors import InputError, explain
+from sied_synth.sensor.quantities import PositiveFigure
 from sied_synth.storage.documents import Model
 from sied_synth.storage.text import read_toml
 
 Stage = Literal["autoencoders", "diffusion", "finish", "joint"]
-Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=6)]
+# The limits are several times the paper's sizes. A typing error must not ask for terabytes.
+Width = Annotated[int, Field(ge=1, le=4096)]
+Blocks = Annotated[int, Field(ge=1, le=64)]
+Widths = Annotated[tuple[Width, ...], Field(min_length=2, max_length=6)]
 
 
 class Settings(Model):
@@ -27,13 +31,13 @@ class Settings(Model):
 
     model: str = "diffusion"
     guide: bool = True
-    amplification: PositiveFloat | None = None
+    amplification: PositiveFigure | None = None
     widths: Widths = (24, 48, 64, 96)
-    blocks: PositiveInt = 1
+    blocks: Blocks = 1
     unet_widths: Widths = (24, 40, 64, 96)
     aicm: bool = True
     diffusion_widths: Widths = (32, 48)
-    diffusion_blocks: PositiveInt = 1
+    diffusion_blocks: Blocks = 1
     attention: bool = False
     sampling_steps: int = Field(default=1, ge=1, le=1000)
 
@@ -46,8 +50,8 @@ class Settings(Model):
     schedule: Literal["cosine", "paper"] = "cosine"
     weight_decay: NonNegativeFloat = 0.05
     ema: float = Field(default=0.995, ge=0, lt=1)
-    patch: int = Field(default=80, ge=16)
-    batch: PositiveInt = 8
+    patch: int = Field(default=80, ge=16, le=8192)
+    batch: int = Field(default=8, ge=1, le=4096)
     steps: PositiveInt = 12_000
     fresh_noise: bool = True
     augment: bool = True

@@ -93,7 +93,7 @@ def train(
     out, init, seed = (
         output_folder("out", out),
         optional_path("init", init),
-        whole_number("seed", seed, 0),
+        whole_number("seed", seed, 0, 2**64 - 1),
     )
     if init and init.resolve() == out.resolve():
         raise InputError(f"Fine-tuning {init} would overwrite it. Choose another --out.")

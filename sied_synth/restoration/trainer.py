@@ -63,11 +63,15 @@ class Trainer:
         for name, tensor in tensors.items():
             group, _, key = name.partition("/")
             groups.setdefault(group, {})[key] = tensor
-        checkpoint.load_weights(self.network, groups.pop("network"), self.out)
-        checkpoint.load_weights(self.average, groups.pop("average"), self.out)
-        parameters = list(self.network.parameters())
+        checkpoint.load_weights(self.network, groups.pop("network", {}), self.out)
+        checkpoint.load_weights(self.average, groups.pop("average", {}), self.out)
+        parameters = {str(index): each for index, each in enumerate(self.network.parameters())}
         for index, state in groups.items():  # the fused step needs its weights' memory layout
-            like = parameters[int(index)]
+            like = parameters.get(index)
+            if like is None or not _is_adam_state(state, like):
+                raise InputError(
+                    f"{self.out / STATE} is damaged: it doesn't fit the model. Pass --overwrite."
+                )
             self.optimizer.state[like] = {
                 key: torch.empty_like(like).copy_(value) if value.ndim else value.to(like.device)
                 for key, value in state.items()
@@ -185,3 +189,10 @@ class Trainer:
             f"{group}/{key}": value for group, each in groups.items() for key, value in each.items()
         }
         checkpoint.save(self.out / STATE, tensors, self.run)
+
+
+def _is_adam_state(state: dict[str, torch.Tensor], weight: torch.Tensor) -> bool:
+    """The fused step trusts these shapes."""
+    shapes = {"step": (), "exp_avg": weight.shape, "exp_avg_sq": weight.shape}
+    found = {key: value.shape for key, value in state.items() if value.dtype == torch.float32}
+    return found == shapes
