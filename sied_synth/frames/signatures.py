@@ -25,19 +25,19 @@ from sied_synth.frames.thumbnails import LEAST_DETAIL, detail, frame_thumbnail, 
 SIGNATURE_PATTERN = r"^[A-Za-z0-9+/]{512}$"
 
 _CHECKSUM_BYTES, _SIDE, _LANDMARKS = 8, 16, 30
-_SAME_VIEW = 0.97  # recompressed copies correlate by over 0.99, and unrelated pictures under 0.9
+_SAME_VIEW = 0.97  # shots of one view correlate by more than this, and unrelated ones by 0.6
 _SHARED_LANDMARKS = 2  # one may be chance. A crop of a quarter of the area keeps about 7
 _PATCH_WIDTH, _PATCH_HEIGHT = 32, 8
 _LEAST_CHANGES = 0.25  # of a patch's neighbours differ. A blanker patch may be in any picture
 _MARGIN = 64  # pixels: a sensor's junk border may be the same in all its frames
-_BORDER_SHARE = 0.08  # of each side is kept out of the thumbnail, for the same reason
+_FINE_SIDE, _BORDER = 64, 6  # cells: the border is kept out of the thumbnail for the same reason
+_BLUR = 1.5  # cells: without it, a shift of a percent would change the thumbnail's detail
 _RUN = 8  # pixels in a row that are hashed: enough to differ even in a quiet 8-bit frame
 _MIXERS = (np.uint64(0x9E3779B1) ** np.arange(1, _RUN + 1, dtype=np.uint64)).astype(np.uint32)
 
 
 def frame_signature(frame: Frame) -> str:
-    middle = frame.centre(*(side - 2 * int(side * _BORDER_SHARE) for side in frame.size))
-    return _signature(frame_thumbnail(middle, _SIDE), frame.mosaic)
+    return _signature(frame_thumbnail(frame, _FINE_SIDE), frame.mosaic)
 
 
 def picture_signature(picture: Array) -> str:
@@ -45,9 +45,7 @@ def picture_signature(picture: Array) -> str:
     green = picture[..., 1].astype(np.uint16)
     if picture.dtype == np.uint16:
         green = ((green.astype(np.uint32) + 128) // 257).astype(np.uint16)
-    y, x = (int(side * _BORDER_SHARE) for side in green.shape)
-    middle = green[y : len(green) - y, x : green.shape[1] - x]
-    return _signature(picture_thumbnail(middle, _SIDE), green)
+    return _signature(picture_thumbnail(green, _FINE_SIDE), green)
 
 
 def is_signature(text: str) -> bool:
@@ -92,7 +90,9 @@ def scene_numbers(signatures: Sequence[str]) -> list[int]:
     return numbers
 
 
-def _signature(thumbnail: Array, pixels: Array) -> str:
+def _signature(fine: Array, pixels: Array) -> str:
+    middle = cv2.GaussianBlur(fine[_BORDER:-_BORDER, _BORDER:-_BORDER].copy(), (0, 0), _BLUR)
+    thumbnail = picture_thumbnail(middle, _SIDE)
     some_rows = np.ascontiguousarray(pixels[:: len(pixels) // _SIDE + 1])
     small = np.rint(thumbnail).astype(np.uint8).tobytes()
     checksum = hashlib.sha256(small + some_rows.tobytes()).digest()[:_CHECKSUM_BYTES]
