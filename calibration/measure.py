@@ -85,7 +85,10 @@ def measure_camera(
         )
     gains, scene_gains = flats.gains, []
     if not gains and captures.scenes:
-        gains = gains_from_scenes(find_scenes(captures.scenes)[0], sensor_so_far(), findings)
+        scenes, notes = find_scenes(captures.scenes)
+        for note in notes:
+            findings.note(note)
+        gains = gains_from_scenes(scenes, sensor_so_far(), findings)
     elif not (flats.surface or flats.filter_taps):  # which a scene's gain doesn't allow for
         scaled = set(captures.darks) - {gain.iso for gain in gains}
         pairs = [

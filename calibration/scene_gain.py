@@ -40,6 +40,8 @@ def gains_from_scenes(
     With `pairs_only`, there are only gains of the first kind, and only from pairs.
     """
     step = max(1, len(scenes) / MAX_SCENES)
+    if step > 1:
+        findings.note(f"The gain is from {MAX_SCENES} of the {len(scenes)} scenes, evenly spaced.")
     found = []
     for index in track(np.arange(0, len(scenes), step).astype(int), "Reading scenes"):
         try:

@@ -154,7 +154,8 @@ def test_calibrate_and_generate_name_faulty_pairs(faulty):
     }
     shutil.rmtree(folder / "flats")
     options = "--darkframes", "darkframes/ISO100", "--scenes", "scenes", "--out", "other"
-    assert_named(reasons, run(folder, "calibrate", *options).stderr)
+    (folder / "scenes/long/extra.dng").symlink_to("unplugged.dng")
+    assert_named(reasons | {"extra": "leads nowhere"}, run(folder, "calibrate", *options).stderr)
 
 
 def test_train_evaluate_and_pairs_name_faulty_pairs_and_leave_them_out(faulty):
