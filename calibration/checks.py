@@ -85,6 +85,7 @@ def usable(frames: list[Survey], sensor: str, findings: Findings) -> dict[int, l
     """By ISO, without copies and frames of another camera."""
     groups: dict[int, list[Survey]] = {}
     seen: dict[bytes, str] = {}
+    misfiled: dict[tuple[int, int], list[str]] = {}
     for each in frames:
         frame = each.frame
         if frame.sensor != sensor:
@@ -98,11 +99,13 @@ def usable(frames: list[Survey], sensor: str, findings: Findings) -> dict[int, l
             continue
         folder_iso = sidecar_of(Path(frame.name)).folder_iso
         if folder_iso and folder_iso != frame.need_iso():
-            findings.note(
-                f"{frame.name} states ISO {frame.iso} but lies in a folder for ISO {folder_iso}. "
-                f"It counts as ISO {frame.iso}."
-            )
+            misfiled.setdefault((frame.need_iso(), folder_iso), []).append(frame.name)
         groups.setdefault(frame.need_iso(), []).append(each)
+    for (iso, folder_iso), (name, *rest) in misfiled.items():
+        findings.note(
+            f"{name} states ISO {iso} but lies in a folder for ISO {folder_iso}. It counts as ISO "
+            f"{iso}." + (f" The same goes for {first_few(rest)}." if rest else "")
+        )
     return dict(sorted(groups.items()))
 
 

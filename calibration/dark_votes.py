@@ -19,7 +19,7 @@ from sied_synth.frames.cfa import colour_index
 
 _SAME_NOISE = 1.08  # a third of a stop changes it by up to 1.26, and warming up by a few percent
 _SAME_NOISE_WHEN_LONG = 1.25  # a few degrees change the noise of dark current this much
-_LIT_SIGMAS = 0.3  # light that adds a clear part of the noise lifts the level by more
+_LIT_SIGMAS = 0.5  # light that adds a clear part of the noise lifts the level by more
 _LEAST_JUMP_DN, _LEAST_JUMP_SIGMAS = 0.75, 0.15  # less is a frame offset, which is modelled
 _SURE_JUMP_SIGMAS = 1.5  # no sound camera's black scatters as far as its noise
 _JUMP_CHANCE = 1e-5  # that a black which only scatters leaves such a gap

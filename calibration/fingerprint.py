@@ -57,16 +57,18 @@ class Fingerprint:
 
     def share_in(self, frames: Sequence[Survey]) -> tuple[float, float]:
         """How strong it is in frames of the same ISO, where 1 is as in the darks, and the error."""
-        own = np.array([self.strength[0], (self.views[0] @ self.views[1]) * (self.strength[1] > 0)])
-        clarity = own / np.linalg.norm(self.views, axis=1).clip(1e-9)
-        view = int(clarity.argmax())
-        if clarity[view] <= 0:
-            return 0.0, math.inf
-        shares, weights = [], []
+        lengths = np.linalg.norm(self.views, axis=1).clip(1e-9)
+        heights_dn, shares, weights = np.nan_to_num(self.heights_dn.ravel()), [], []
         for frame in frames:
-            pixels, louder = _views(frame)[0], max(frame.sigma_dn, 0.5) / max(self.sigma_dn, 0.5)
-            shares.append(louder * float(self.views[view] @ pixels / own[view]))
-            weights.append((clarity[view] / (_ERROR_FACTOR * louder * max(pixels.std(), 1))) ** 2)
+            pixels, sigma_dn = _views(frame)[0], max(frame.sigma_dn, 0.5)
+            hot = self.views[1] @ (heights_dn / sigma_dn).clip(-_CLIP_SIGMAS, _CLIP_SIGMAS)
+            expected = np.array([self.strength[0] * max(self.sigma_dn, 0.5) / sigma_dn, hot])
+            clarity = expected * (self.strength > 0) / lengths
+            if clarity[view := clarity.argmax()] > 0:
+                shares.append(self.views[view] @ pixels / expected[view])
+                weights.append((clarity[view] / (_ERROR_FACTOR * max(pixels.std(), 1))) ** 2)
+        if not shares:
+            return 0.0, math.inf
         return float(np.average(shares, weights=weights)), float(sum(weights) ** -0.5)
 
     def shows_in(self, frames: Sequence[Survey]) -> bool:
@@ -111,16 +113,17 @@ def isos_by_sensor(prints: dict[int, Fingerprint]) -> list[list[int]]:
 def hot_pixel_heights(prints: dict[int, Fingerprint]) -> dict[int, float]:
     """How high the same hot pixels are at each ISO, in one unit. Empty without enough of them."""
     sigmas = np.array([each.heights_dn / max(each.sigma_dn, 0.5) for each in prints.values()])
-    hot = sigmas.mean(axis=0) > _HOT_SIGMAS
-    hot[hot] = np.median(sigmas[:, hot], axis=0) > _HOT_SIGMAS
-    if hot.sum() < _LEAST_HOT_PIXELS:
-        return {}
-    usual = sigmas[:, hot].mean(axis=0)
-    return {
-        iso: float(np.median(each.heights_dn[hot] / usual))
-        for (iso, each), own in zip(prints.items(), sigmas, strict=True)
-        if np.median(own[hot]) > _HOT_SIGMAS / 2  # some cameras mend them at high ISOs
-    }
+    hot = np.isfinite(sigmas[0]) & (np.nan_to_num(sigmas) > _HOT_SIGMAS).any(axis=0)
+    hot[hot] = np.nanmedian(sigmas[:, hot], axis=0) > _HOT_SIGMAS
+    sigmas = sigmas[:, hot]
+    usual = sigmas[np.isfinite(sigmas).all(axis=1)].mean(axis=0)
+    heights = {}
+    for (iso, each), own in zip(prints.items(), sigmas, strict=True):
+        seen = np.isfinite(own) & (usual > 0)  # a high ISO saturates the hottest
+        # Some cameras mend them at high ISOs.
+        if seen.sum() >= _LEAST_HOT_PIXELS and np.median(own[seen]) > _HOT_SIGMAS / 2:
+            heights[iso] = float(np.median(each.heights_dn[hot][seen] / usual[seen]))
+    return heights
 
 
 def _views(frame: Survey) -> Array:

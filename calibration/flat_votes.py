@@ -100,7 +100,15 @@ def vote_across_isos(
     witnesses = [_witness(iso, own, verdicts) for iso, own in gains.items() if own]
     if witnesses and (own := _scene_gains(scene_pairs, verdicts.kept)):
         scenes = _witness(None, own, verdicts)
-        witnesses += [] if _names_another_camera(scenes, verdicts.kept, prints) else [scenes]
+        if not _names_another_camera(scenes, verdicts.kept, prints):
+            witnesses.append(scenes)
+        elif all(_names_another_camera(each, verdicts.kept, prints) for each in witnesses):
+            dark, flat = next(iter(verdicts.kept.values())).base[0], witnesses[0].frames[0]
+            raise InputError(
+                f"The darks are of the camera '{dark.frame.camera}' ({dark.frame.name}), but no "
+                f"flat or scene is: {flat.frame.name} is of '{flat.frame.camera}'. Give darks of "
+                "the camera that shot them."
+            )
     found = sides_by_range(witnesses, [each.gain_per_iso for each in witnesses], _SAME_GAIN)
 
     odd: dict[int | None, str] = {}
@@ -155,18 +163,16 @@ def _winner(
     """
     judged = [each for side in found for each in side if each.dimmest_iso in verdicts.kept]
     lacking = [each for each in judged if prints[each.dimmest_iso].is_missing_from(each.dimmest)]
-    enough_s = min(
-        (
-            each.seconds
-            for each in judged
-            if each not in lacking and prints[each.dimmest_iso].shows_in(each.dimmest)
-        ),
-        default=math.inf,
-    )
+    showing = [w for w in judged if w not in lacking and prints[w.dimmest_iso].shows_in(w.dimmest)]
+    enough_s = min((each.seconds for each in showing), default=math.inf)
     found = [
         side for side in found if not any(w in lacking and w.seconds >= enough_s for w in side)
     ] or found
-    return found[0] if has_majority(found) else _side_of_sound_darks(found, verdicts)
+    # All the flats may have one fault, so their number can't outvote scenes that alone show them.
+    is_contested = [each.iso for each in showing] == [None] and showing[0] not in found[0]
+    if has_majority(found) and not (is_contested and len(found) > 1):
+        return found[0]
+    return _side_of_sound_darks(found, verdicts)
 
 
 def _side_of_sound_darks(found: list[list[_Witness]], verdicts: IsoVerdicts) -> list[_Witness]:

@@ -9,7 +9,7 @@ conversion gain, which only lowers it. So noise that grows faster than the ISO i
 import math
 from collections import Counter
 from dataclasses import dataclass
-from itertools import combinations, pairwise, permutations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -123,11 +123,11 @@ def _comparable(darks: dict[int, IsoDarks]) -> list[int]:
 
 def _follow_the_gain(heights: dict[int, float], noise: dict[int, float]) -> bool:
     """Noise can't outgrow the gain. Pixels that it does outgrow are offset after the amplifier."""
-    return not any(
-        noise[high] / noise[low] > _IMPOSSIBLE_NOISE * max(heights[high] / heights[low], 1)
-        and heights[high] / heights[low] > 1 / _ODD_PATTERN  # or a gain switch lies between
-        for low, high in permutations(heights, 2)
-    )
+    if not heights:
+        return False
+    sigmas = [noise[iso] for iso in heights]
+    growth = max(heights.values()) / min(heights.values())
+    return max(sigmas) / min(sigmas) < _IMPOSSIBLE_NOISE * growth
 
 
 def _repeating_isos(noise: dict[int, float], heights: dict[int, float]) -> dict[int, float]:
@@ -174,7 +174,8 @@ def _odd_by_pattern(
         factor = max(seeming_iso / iso, iso / seeming_iso)
         if not has_majority(found) and factor > _IMPOSSIBLE_PATTERN:
             raise _no_majority(iso, found[0][0], "hot pixels", heights, darks)
-        if has_majority(found) and not _noise_fits(iso, noise[iso], trusted):
+        as_filed, as_seems = (_noise_misfit(i, noise[iso], trusted) for i in (iso, seeming_iso))
+        if has_majority(found) and as_filed > min(_NOISE_MISFIT, as_seems + _SAME_NOISE):
             odd[iso] = seeming_iso
         else:
             findings.advice.append(
@@ -214,22 +215,21 @@ def _odd_by_noise(
     return suspects
 
 
-def _noise_fits(iso: int, sigma_dn: float, others: dict[int, float]) -> bool:
-    """Whether the law through some two neighbouring ISOs, near this one, gives this noise."""
-    place = sum(other < iso for other in others)
+def _noise_misfit(iso: float, sigma_dn: float, others: dict[int, float]) -> float:
+    """The least factor by which the law through two neighbouring ISOs nearby misses this noise."""
+    place, misfits = sum(other < iso for other in others), [math.inf]
     for low, high in pairwise(sorted(others)[max(place - 2, 0) : place + 2]):
         slope = (others[high] ** 2 - others[low] ** 2) / (high**2 - low**2)
-        expected = math.sqrt(max(others[low] ** 2 + slope * (iso**2 - low**2), 0))
-        if 1 / _NOISE_MISFIT < expected / sigma_dn < _NOISE_MISFIT:
-            return True
-    return False
+        if (variance := others[low] ** 2 + slope * (iso**2 - low**2)) > 0:
+            misfits.append(max(variance / sigma_dn**2, sigma_dn**2 / variance) ** 0.5)
+    return min(misfits)
 
 
 def _follows_the_law(noise: dict[int, float]) -> bool:
     """Two ISOs always do, so it takes three."""
     isos = list(noise)
     return len(isos) > 2 and all(
-        _noise_fits(iso, noise[iso], {low: noise[low], high: noise[high]})
+        _noise_misfit(iso, noise[iso], {low: noise[low], high: noise[high]}) < _NOISE_MISFIT
         for low, iso, high in zip(isos, isos[1:], isos[2:], strict=False)
     )
 

@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from sied_synth.compiled import Array, kernel
-from sied_synth.frames.cfa import tile_over
+from sied_synth.frames.cfa import tile_means, tile_over
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import subsample
 
 _CELL = 16  # pixels a side, about: finer shading is left to the single pixels' pattern
 _SAMPLE_PIXELS = 250_000  # gives a frame's noise to 0.15%
 _MIDDLE_SIDE = 512  # pixels: enough to know a sensor by its fixed pattern
+_SOUND_SIGMAS = 8  # from the median: further out lie only bad pixels
 _PILE_RATIO = 3  # over the two values below and all above: noise never ends so abruptly
 _PILE_SHARE = 0.002  # of the pixels on one value: more than stuck ones account for
 
@@ -45,6 +46,13 @@ class Survey:
     def stated_black_dn(self) -> float:
         """0 where the file states none."""
         return 0.0 if self.frame.black_dn is None else float(self.frame.black_dn.mean())
+
+    @cached_property
+    def sound_tile(self) -> Array:
+        """(p, p): a dark's means in the middle, which stuck and hot pixels don't move."""
+        reach = _SOUND_SIGMAS * max(self.sigma_dn, 1)
+        sound = self.middle.clip(self.median_dn - reach, self.median_dn + reach)
+        return tile_means(sound, self.frame.period)
 
     @property
     def noise_range_dn(self) -> tuple[float, float]:

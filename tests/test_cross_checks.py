@@ -175,6 +175,23 @@ def test_noise_alone_tells_a_wrong_iso_where_there_are_no_hot_pixels(shoot):
     shoot.check(shoot.screen().left_out, "filed as ISO 400")
 
 
+@pytest.mark.parametrize(("true_iso", "tag"), [(200, 100), (12800, 25600)])
+def test_the_first_and_last_isos_are_checked_across_a_gain_switch(shoot, true_iso, tag):
+    shoot.darks(400, 1600, 2000, 6400).darks(true_iso, iso=tag, **ODD)
+    shoot.check(shoot.screen().left_out, f"filed as ISO {tag}")
+
+
+def test_odd_hot_pixels_alone_cost_no_dark(shoot, tmp_path_factory):
+    findings = shoot.darks(100, 1600).darks(400, camera=replace(CAMERA, hot_e=120)).screen()
+    assert not findings.left_out and "suggest ISO 800" in findings.advice[0]
+    offsets = np.where(CAMERA.hot_map_e > 0, 200, 0).astype(np.uint16)
+    other = Shoot(tmp_path_factory.mktemp("offsets"))
+    for iso in 3 * ISOS:
+        dark = SMOOTH.capture(0, iso, other.rng)
+        other.write("darkframes", dark, mosaic=dark.mosaic + offsets)
+    assert not other.screen().left_out
+
+
 def test_a_dark_and_a_scene_among_the_flats_are_left_out(shoot):
     shoot.darks(100).flats(100)
     for light in (0, 5000 * texture(CAMERA)):
@@ -185,6 +202,7 @@ def test_a_dark_and_a_scene_among_the_flats_are_left_out(shoot):
 
 
 TIES = {
+    "no flat or scene is": lambda s: s.darks(100, camera=TWIN, named="Other").flats(100).scenes(),
     "their noise": lambda s: s.darks(400).darks(800, iso=400),
     "disagree on black": lambda s: s.darks(400).darks(400, jump=3),
     "on black, and no": lambda s: s.darks(400, count=3).darks(400, count=5, jump=-3),
@@ -246,6 +264,17 @@ def test_no_good_frame_is_left_out(shoot, seed, name):
         shoot.darks(*isos, count=2 + seed % 3, camera=camera, seconds=seconds)
     findings = shoot.flats(*isos[:2], camera=camera).scenes(camera).screen()
     assert findings.left_out + findings.notes + findings.advice == []
+
+
+@pytest.mark.parametrize(
+    ("trait", "seconds"),
+    [(traits.StuckPixels(share=2e-3), 1), (traits.DarkCurrent(rate_e_per_s=3, spread=0.01), 30)],
+)
+def test_what_lifts_the_darks_sets_no_scene_against_the_flats(shoot, trait, seconds):
+    camera = replace(CAMERA, traits=[trait])
+    shoot.darks(100, camera=camera, seconds=seconds).flats(100, camera=camera).scenes(camera)
+    findings = shoot.screen()
+    assert findings.left_out + findings.notes == []
 
 
 def test_every_file_is_used_or_named(shoot, caplog):
