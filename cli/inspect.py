@@ -2,12 +2,15 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import sied_synth as ss
 from sied_synth.cli import common
+
+if TYPE_CHECKING:
+    from sied_synth.storage.output import OutputFolder
 
 _FIELDS = (
     "camera cfa black_dn white_dn iso gain_db exposure_s f_number temperature_c white_balance "
@@ -25,14 +28,18 @@ def inspect(paths: tuple[Path, ...], preview: bool, as_json: bool) -> None:
     Each value comes with its source.
     """
     from sied_synth.frames.discover import frames_in
+    from sied_synth.storage.output import OutputFolder
 
+    previews = OutputFolder(Path("previews"), "inspect", paths) if preview else None
     found, failed = [], False
     for given in paths:
         kind = next((k for k in ("profile", "dataset") if (given / f"{k}.json").is_file()), None)
         for path in [given] if kind else frames_in([given]):
+            if previews and previews.is_own_picture(path):
+                continue
             try:
                 describe = {"profile": _profile, "dataset": _dataset}.get(kind or "")
-                facts = describe(path) if describe else _frame(path, preview)
+                facts = describe(path) if describe else _frame(path, previews)
             except ss.InputError as error:
                 click.echo(f"Error: {error}", err=True)
                 failed = True
@@ -63,7 +70,7 @@ def _show(path: Path, kind: str | None, facts: dict[str, Any]) -> None:
     click.echo()
 
 
-def _frame(path: Path, preview: bool) -> dict[str, Any]:
+def _frame(path: Path, previews: "OutputFolder | None") -> dict[str, Any]:
     from sied_synth.frames.cfa import cfa_name, tile_means
 
     frame = ss.read_frame(path)
@@ -82,10 +89,10 @@ def _frame(path: Path, preview: bool) -> dict[str, Any]:
             if key in frame.provenance and facts[key] is not None
         },
     }
-    if preview:
+    if previews:
         from sied_synth.frames.sheet import write_sheet
 
-        shown["preview"] = str(write_sheet(frame, Path("previews"), path.stem))
+        shown["preview"] = str(write_sheet(frame, previews, path.stem))
     return shown
 
 
@@ -106,9 +113,11 @@ def _profile(path: Path) -> dict[str, Any]:
 
 
 def _dataset(path: Path) -> dict[str, Any]:
-    from sied_synth.dataset.documents import load_document, load_manifest
+    from sied_synth.dataset.documents import load_document, load_manifest, manifest_damage
 
     document, samples = load_document(path), load_manifest(path)
+    if damage := manifest_damage(path, samples):
+        raise ss.InputError(damage)
     return {
         "format_version": document.format_version,
         "camera": document.camera.name,

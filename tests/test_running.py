@@ -8,6 +8,7 @@ import sys
 import time
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -79,14 +80,16 @@ def test_a_shard_whose_last_sample_comes_while_another_writes_the_index(
     run(workspace, "generate", "--shard", "0/2", *MANY)
     late = min((workspace / "dataset/records").iterdir())
     late.unlink()
-    write_index = dataset_folder.write_index
+    indexing = dataset_folder.indexing
 
+    @contextmanager
     def overtaken(*arguments):
-        write_index(*arguments)
+        with indexing(*arguments) as records:
+            yield records
         shutil.copy(made_in_one_job / "records" / late.name, late)
 
     with monkeypatch.context() as racing:
-        racing.setattr(dataset_folder, "write_index", overtaken)
+        racing.setattr(dataset_folder, "indexing", overtaken)
         run(workspace, "generate", "--shard", "1/2", *MANY)
     run(workspace, "generate", "--shard", "0/2", *MANY)
     assert contents(workspace / "dataset") == expected
@@ -140,10 +143,10 @@ def test_ctrl_c_stops_cleanly(workspace, expected):
 def test_a_disk_that_fills_stops_cleanly(workspace, expected, monkeypatch):
     write, allowed = worker.write_bytes, iter(range(30))
 
-    def filling(path, *data):
+    def filling(path, *data, **options):
         if next(allowed, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, *data)
+        return write(path, *data, **options)
 
     monkeypatch.setattr(worker, "write_bytes", filling)
     assert "No space left" in run(workspace, "generate", *MANY, code=1).stderr

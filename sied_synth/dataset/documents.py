@@ -12,12 +12,15 @@ from sied_synth.frames.scenes import Split
 from sied_synth.frames.signatures import SIGNATURE_PATTERN
 from sied_synth.sensor.documents import Camera
 from sied_synth.storage import documents
-from sied_synth.storage.documents import FORMAT_VERSION, Model
+from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
+from sied_synth.storage.files import sha256
+from sied_synth.storage.replacement import finish_replacement
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.lux_calibration import Basis, LuxCalibration
 from sied_synth.synthesis.sample import MAX_BURST
 
 DOCUMENT, MANIFEST, RECORDS = "dataset.json", "manifest.jsonl", "records"
+MANIFEST_HASH = ".sied-manifest-hash"
 # Records hold these words, and the summary knows the two cases by them.
 OUT_OF_REACH = "it is too dim or noisy to reach this band"
 LONG_ONLY = "so the long exposure is its only source"
@@ -49,7 +52,7 @@ class Settings(Model):
     crops_per_scene: int = Field(default=1, ge=1, le=1000)
     test_fraction: float = Field(default=PAPER_TEST_FRACTION, ge=0, le=1)
     layout: str = "native"
-    # Runs hold a hash of this model's repr, so keys that came later are left out of it.
+    # Runs of format 1 hold a hash of this model's repr, so keys that came later are left out of it.
     temperature: float | None = Field(default=None, ge=-273.15, le=200, repr=False)
     black_drift: float = Field(default=0.0, ge=0, le=1e6, repr=False)
     frames: int = Field(default=1, ge=1, le=MAX_BURST, repr=False)
@@ -61,7 +64,7 @@ class Settings(Model):
 
     @property
     def identity(self) -> object:
-        """For a hash that stays the same when a key with a default is added."""
+        """What a run of format 1 has hashed. It stays the same when a key is added."""
         later = {name for name, field in Settings.model_fields.items() if not field.repr}
         changed = self.model_dump(include=later, exclude_defaults=True)
         return (self, changed) if changed else self
@@ -83,7 +86,7 @@ class SceneEntry(Model):
     """Of a test scene. Any other scene that turns out to match it gives test samples too."""
 
 
-class DatasetDocument(Model):
+class DatasetDocument(Sealed):
     format_version: int = FORMAT_VERSION
     settings: Settings
     bands: list[Band]
@@ -177,7 +180,7 @@ class ManifestEntry(Model):
         return [self, *(self.model_copy(update=changes) for changes in later)]
 
 
-class Record(Model):
+class Record(Sealed):
     """The outcome for one scene, crop and band: a sample, or the rule that it was skipped by."""
 
     scene_key: str
@@ -189,6 +192,7 @@ class Record(Model):
 
 
 def load_document(folder: Path) -> DatasetDocument:
+    finish_replacement(folder)
     if not (folder / DOCUMENT).is_file():
         raise InputError(
             f"There is no dataset at {folder / DOCUMENT}. Run `sied-synth generate` first."
@@ -211,13 +215,40 @@ def read_manifest(folder: Path) -> Iterator[ManifestEntry]:
                 yield documents.parse(ManifestEntry, line, f"{path}, line {number}")
 
 
+def stored_manifest_hashes(folder: Path) -> list[str]:
+    """The manifest's SHA-256. There are two while it is being replaced, and none in format 1."""
+    path = folder / MANIFEST_HASH
+    return path.read_text("ascii", "replace").split() if path.is_file() else []
+
+
+def manifest_damage(folder: Path, entries: list[ManifestEntry]) -> str | None:
+    """What to tell the user, if the manifest is not as it was written."""
+    if hashes := stored_manifest_hashes(folder):
+        # Read again, in case another shard has just replaced the manifest.
+        is_intact = sha256(folder / MANIFEST) in hashes + stored_manifest_hashes(folder)
+    else:
+        records = ((entry, load_record(folder, entry.id)) for entry in entries)
+        is_intact = all(record.sample == entry for entry, record in records if record)
+    if is_intact:
+        return None
+    return f"{folder / MANIFEST} is damaged or was edited. Run generate again to rebuild it."
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged or was edited. Delete it, and run generate again.")
+
+
+def record_name(sample_id: str) -> str:
+    return f"{RECORDS}/{sample_id}.json"
+
+
 def record_path(folder: Path, sample_id: str) -> Path:
-    return folder / RECORDS / f"{sample_id}.json"
+    return folder / record_name(sample_id)
 
 
 def load_record(folder: Path, sample_id: str) -> Record | None:
-    """None where there is none, or where a power cut left it unreadable."""
+    """None where there is none, or where it is damaged: its sample is then made again."""
     try:
         return documents.load(Record, record_path(folder, sample_id))
-    except (FileNotFoundError, InputError):
+    except (FileNotFoundError, NotADirectoryError, InputError):
         return None

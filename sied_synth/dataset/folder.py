@@ -1,105 +1,111 @@
-"""A dataset's folder as a whole: what is done, what may be deleted, and its index."""
+"""A dataset's folder as a whole: which files are its own, what is done, and its index."""
 
-import contextlib
 import hashlib
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from sied_synth.dataset.documents import (
     DOCUMENT,
     MANIFEST,
-    RECORDS,
+    MANIFEST_HASH,
     DatasetDocument,
-    ManifestEntry,
     Record,
+    damaged,
     load_document,
     load_record,
-    record_path,
+    read_manifest,
+    record_name,
+    stored_manifest_hashes,
 )
 from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.places import Place, all_places
 from sied_synth.errors import InputError
 from sied_synth.report.page import REPORT
-from sied_synth.storage.files import PARTIAL, atomic, inside, sha256, write_text
+from sied_synth.storage.files import atomic, sha256, write_text
+from sied_synth.storage.identity import remembered_sha256
+from sied_synth.storage.output import OutputFolder
 
 _RECORD_BYTES, _REPORT_BYTES = 8192, 10**6  # with room to spare
 
+Records = Iterator[tuple[Place, Record | None]]
+"""One at a time, since a dataset may have very many. None is a sample still to do."""
 
-def _own_files(out: Path, document: DatasetDocument) -> Iterator[Path]:
-    """Every file that this document may have led us to write. No path is read from a record."""
-    names = [REPORT, MANIFEST, *layout_of(document).index_files([])]
-    yield from (inside(out, name) for name in names)
-    checked = {out}
+
+def open_output(out: Path, inputs: Iterable[Path | None]) -> OutputFolder:
+    output = OutputFolder(out, "generate", inputs)
+    with suppress(InputError) if output.names else nullcontext():  # either one can name our files
+        if stored := stored_document(out):
+            output.adopt(file_names(stored))
+    return output
+
+
+def file_names(document: DatasetDocument) -> set[str]:
+    """Every file that this document may lead us to write. No path is read from a record."""
+    names = {DOCUMENT, REPORT, MANIFEST, MANIFEST_HASH, *layout_of(document).index_files([])}
     for place in all_places(document):
-        for path in (record_path(out, place.id), *(out / name for name in place.files)):
-            if (parent := path.parent) not in checked:
-                inside(out, str(parent.relative_to(out)))
-                checked.add(parent)
-            yield path
-
-
-def check_free(out: Path, document: DatasetDocument) -> None:
-    """Refuse to write over any file that is not ours."""
-    present = {path for path in _own_files(out, document) if path.exists()}
-    # Read after looking: another shard stores its document before it writes anything else.
-    stored = stored_document(out)
-    if present := present - set(_own_files(out, stored) if stored else []):
-        raise InputError(f"{min(present)} is in the way, and is not ours. Choose another --out.")
+        names.update([record_name(place.id), *place.files])
+    return names
 
 
 def stored_document(out: Path) -> DatasetDocument | None:
-    if out.is_file():
-        raise InputError(f"{out} is a file. Choose a folder for --out.")
     return load_document(out) if (out / DOCUMENT).exists() else None
 
 
-def delete(out: Path, document: DatasetDocument) -> None:
-    """Delete our files and no others. The document goes last, so that a kill loses no track."""
-    paths = list(_own_files(out, document))
-    for path in [*sorted(paths, key=lambda path: path.parent.name != RECORDS), out / DOCUMENT]:
-        path.unlink(missing_ok=True)
-    folders = {parent for path in paths for parent in path.parents if out in parent.parents}
-    for folder in sorted(folders, reverse=True):
-        with contextlib.suppress(OSError):
-            folder.rmdir()
+def is_done(out: Path, place: Place, record: Record) -> bool:
+    """A file that is missing is made again. One that has other bytes may be the user's work."""
+    if not (sample := record.sample):
+        return True
+    hashes = [sample.sha256.get(key) for key in place.paths._fields]
+    hashes += [frame.sha256 for frame in sample.burst]
+    is_whole = True
+    for name, stored in zip(place.files, hashes, strict=False):
+        path = out / name
+        try:
+            if remembered_sha256(path) != stored:
+                if path.stat().st_size:  # a power cut leaves empty files
+                    raise damaged(path)
+                is_whole = False
+        except FileNotFoundError:
+            is_whole = False
+    return is_whole
 
 
-def remove_partial_files(out: Path) -> None:
-    """What killed writers left. Call it only while no other writer runs."""
-    for path in out.rglob(f".*{PARTIAL}"):
-        if path.is_file():
-            path.unlink()
+@contextmanager
+def indexing(out: Path, document: DatasetDocument) -> Iterator[Records]:
+    """Rebuild the manifest, and the layout's lists, from the records as the caller reads them."""
+    path, digest = out / MANIFEST, hashlib.sha256()
+    before = sha256(path) if path.is_file() else None
 
+    def store_hashes(*hashes: str | None) -> None:
+        if document.format_version > 1:
+            write_text(out / MANIFEST_HASH, "".join(f"{each}\n" for each in hashes if each))
 
-def is_done(out: Path, place: Place, record: Record | None) -> bool:
-    if not record or not record.sample:
-        return bool(record)
-    paths = (out / name for name in place.files)
-    return all(path.is_file() and path.stat().st_size for path in paths)
+    with suppress(_UnchangedError), atomic(path) as file:
 
+        def records() -> Records:
+            for place in sorted(all_places(document), key=lambda place: place.id):
+                if (record := load_record(out, place.id)) and record.sample:
+                    file.write(line := record.sample.to_json(as_read=True).encode())
+                    digest.update(line)
+                yield place, record
 
-def read_records(out: Path, places: Iterable[Place]) -> Iterator[tuple[Place, Record | None]]:
-    """One at a time, since a dataset may have very many. None is a sample still to do."""
-    return ((place, load_record(out, place.id)) for place in places)
+        yield (unread := records())
+        for _ in unread:
+            pass
+        if digest.hexdigest() == before:
+            raise _UnchangedError
+        # Until the manifest has been replaced, the one that it replaces counts as well.
+        store_hashes(digest.hexdigest(), *stored_manifest_hashes(out), before)
+    store_hashes(digest.hexdigest())
+    for name, text in layout_of(document).index_files(read_manifest(out)).items():
+        write_text(out / name, text)
 
 
 def write_index(out: Path, document: DatasetDocument) -> None:
-    """Rebuild the manifest, and the layout's lists, from the records."""
-
-    def samples() -> Iterator[ManifestEntry]:
-        records = read_records(out, sorted(all_places(document), key=lambda place: place.id))
-        return (record.sample for _, record in records if record and record.sample)
-
-    path, digest = out / MANIFEST, hashlib.sha256()
-    with contextlib.suppress(_UnchangedError), atomic(path) as file:
-        for sample in samples():
-            file.write(line := sample.to_json(as_read=True).encode())
-            digest.update(line)
-        if path.is_file() and sha256(path) == digest.hexdigest():
-            raise _UnchangedError
-    for name, text in layout_of(document).index_files(samples()).items():
-        write_text(out / name, text)
+    with indexing(out, document):
+        pass
 
 
 class _UnchangedError(Exception):
@@ -121,7 +127,3 @@ def bytes_needed(document: DatasetDocument, places: list[Place]) -> int:
 
 def bytes_free(out: Path) -> int:
     return shutil.disk_usage(next(p for p in (out, *out.absolute().parents) if p.exists())).free
-
-
-def bytes_stored(out: Path, document: DatasetDocument) -> int:
-    return sum(path.stat().st_size for path in set(_own_files(out, document)) if path.is_file())

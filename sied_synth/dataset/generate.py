@@ -8,11 +8,14 @@ from pydantic import ValidationError
 
 from sied_synth.arguments import one_of, optional_path, output_folder, whole_number
 from sied_synth.dataset.documents import PAPER_CROP, PAPER_TEST_FRACTION, Settings, SourceChoice
+from sied_synth.dataset.folder import open_output
 from sied_synth.dataset.layouts import LAYOUTS
 from sied_synth.dataset.plan import Request, collect_scenes
 from sied_synth.dataset.runner import run_request
 from sied_synth.dataset.summary import Outcome
 from sied_synth.errors import InputError, explain
+from sied_synth.frames.discover import find_files
+from sied_synth.frames.read import FRAME_SUFFIXES
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage.files import PathArgument
 from sied_synth.synthesis.bands import PAPER_BANDS, Band, as_bands
@@ -107,7 +110,8 @@ def generate(
     jobs : int, optional
         Scenes at a time. The default is one for each core.
     overwrite : bool
-        Replace a dataset that was made with other settings or inputs.
+        Replace a dataset that was made with other settings or inputs. It stays until the new one
+        is whole.
     dry_run : bool
         Plan, and write nothing.
     shard : (i, n)
@@ -188,7 +192,11 @@ def generate(
         output_folder("out", out),
         whole_photos,
     )
-    return run_request(request, jobs, overwrite, dry_run, shard, scheduler)
+    files = (path for scene in request.scenes.values() for path in scene.files)
+    output = open_output(request.out, [own, foreign, pictures, opened.path, *files])
+    if request.standards:
+        output.protect([request.standards, *find_files(request.standards, FRAME_SUFFIXES)])
+    return run_request(request, output, jobs, overwrite, dry_run, shard, scheduler)
 
 
 def _as_ratios(given: object) -> list[Band]:

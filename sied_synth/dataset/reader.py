@@ -10,10 +10,15 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture, blank
 from sied_synth.dataset.documents import (
+    MANIFEST,
     DatasetDocument,
     ManifestEntry,
+    damaged,
     load_document,
     load_manifest,
+    load_record,
+    manifest_damage,
+    record_path,
 )
 from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.layouts.base import Layout, mirrored
@@ -116,6 +121,16 @@ class Dataset:
             for key in ("low", "reference", "reference_raw"):
                 self._checked_path(frame, key)
 
+    def index_damage(self) -> list[tuple[str, str]]:
+        """The name of the manifest and of each record that is damaged, and what to do about it."""
+        damage = manifest_damage(self.folder, self.entries)
+        found = [(MANIFEST, damage)] if damage else []
+        for entry in self.entries:
+            path = record_path(self.folder, entry.id)
+            if path.exists() and not load_record(self.folder, entry.id):
+                found.append((entry.id, f"{path} is damaged. Run generate again."))
+        return found
+
     def chart(self, standards: Path | None = None) -> StandardChart:
         """`standards` defaults to where they lay, relative to the dataset."""
         document, profile = self.document, self.need_profile()
@@ -196,10 +211,6 @@ class Dataset:
         return Capture(tags, stored.values, tags.window, sensor, stored.added_variance_dn2)
 
 
-def damaged(path: Path) -> InputError:
-    return InputError(f"{path} is damaged or was edited. Delete it, and run generate again.")
-
-
 def open_dataset(
     folder: Path,
     profile: Profile | None = None,
@@ -227,4 +238,7 @@ def open_dataset(
         found = built_in_profile(document.camera.built_in)
         profile = found if found.digest == digest else None
     profile = profile or find_profile((folder / document.profile.path).resolve(), digest)
-    return Dataset(folder, document, load_manifest(folder), profile, refuses_damage)
+    entries = load_manifest(folder)
+    if refuses_damage and (damage := manifest_damage(folder, entries)):
+        raise InputError(damage)
+    return Dataset(folder, document, entries, profile, refuses_damage)

@@ -16,7 +16,6 @@ from sied_synth.errors import InputError
 from sied_synth.frames.isp import preview
 from sied_synth.frames.pictures import THUMBNAIL_WIDTH, thumbnail
 from sied_synth.report.page import (
-    REPORT,
     Picture,
     Section,
     Table,
@@ -25,8 +24,9 @@ from sied_synth.report.page import (
     new_plot,
     page,
     plotted,
+    write_page,
 )
-from sied_synth.storage.files import write_text
+from sied_synth.storage.output import OutputFolder
 from sied_synth.synthesis.chart import StandardChart
 from sied_synth.synthesis.histogram import BINS
 from sied_synth.threads import cores
@@ -88,7 +88,7 @@ def write_report(dataset: Dataset, chart: StandardChart, findings: Findings | No
         findings.lead if findings else "Not verified yet: `sied-synth verify-kl` adds the verdict."
     )
     passed = findings.passed if findings else None
-    write_text(dataset.folder / REPORT, page(title, lead, sections, passed))
+    write_page(OutputFolder(dataset.folder, "generate"), page(title, lead, sections, passed))
 
 
 def _picture(image: Array, caption: str) -> Picture:

@@ -31,7 +31,7 @@ from sied_synth.frames.signatures import SceneIndex
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.profile import built_in_profile, need_profile
 from sied_synth.storage.files import digest_of, inside, sha256, write_bytes, write_text
-from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
+from sied_synth.storage.identity import FileHash, file_hash, is_unchanged, remember_written
 from sied_synth.synthesis.alignment import DrawnRecipe, draw_recipe
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.chart import StandardChart
@@ -61,6 +61,18 @@ class Job:
     test_scenes: SceneIndex
     fingerprint: str = ""
     """Of the scene's files, which the worker fills in."""
+    scratch: Path | None = None
+    """The run's folder for files that are not yet complete."""
+
+    @property
+    def scene_key(self) -> str:
+        return self.places[0].scene_key
+
+    def write(self, name: str, *parts: bytes | memoryview) -> str:
+        """Write a file of the dataset, and return its SHA-256."""
+        digest = write_bytes(path := inside(self.out, name), *parts, scratch=self.scratch)
+        remember_written(path, digest)
+        return digest
 
 
 def fingerprint_of(scene: Scene, hash_file: FileHash = file_hash) -> str:
@@ -93,7 +105,7 @@ def run_job(job: Job) -> str | None:
     # The eta search costs more than all else for a small photograph, so a modelled chart won't do.
     if standards or not job.scene.is_photo:
         chart = StandardChart(profile.sensor, standards, document.white_balance, settings.noise)
-    key = job.places[0].scene_key
+    key = job.scene_key
     try:
         foreign = document.scenes[key].foreign
         shot = load_shot(job.scene, profile.sensor, document, key, foreign, job.decoded.take)
@@ -171,8 +183,8 @@ def _write_references(job: Job, place: Place, shot: Shot, flip: Flip) -> dict[st
     mosaic = layout.encode_mosaic(reference, flip, seed)
     picture = layout.encode_picture(mirrored(shot.picture(), flip))
     return {
-        "reference_raw": write_bytes(inside(job.out, place.paths.reference_raw), *mosaic),
-        "reference": write_bytes(inside(job.out, place.paths.reference), picture),
+        "reference_raw": job.write(place.paths.reference_raw, *mosaic),
+        "reference": job.write(place.paths.reference, picture),
     }
 
 
@@ -200,7 +212,7 @@ def _write_sample(
             low=path,
             offset_dn=(black_shift + sample.offset_dn).ravel().tolist(),
             seed=recipe.seed,
-            sha256=write_bytes(inside(job.out, path), *parts),
+            sha256=job.write(path, *parts),
         )
 
     first, *later = map(
@@ -264,4 +276,4 @@ def _record(job: Job, place: Place, **outcome: object) -> None:
     """The record is written last: a sample exists once it has one."""
     fields = {"scene_key": place.scene_key, "fingerprint": job.fingerprint, "band": place.band.name}
     record = Record.model_validate(fields | outcome)
-    write_text(record_path(job.out, place.id), record.to_json())
+    write_text(record_path(job.out, place.id), record.to_json(), job.scratch)

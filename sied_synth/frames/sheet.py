@@ -12,16 +12,15 @@ from sied_synth.frames.cfa import BAYER, MONO, cfa_name, colour_index, tile_over
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import IspSettings, grey_world, preview, upright
 from sied_synth.frames.window import subsample
-from sied_synth.storage.files import write_bytes
+from sied_synth.storage.output import OutputFolder
 
 
-def write_sheet(frame: Frame, folder: Path, stem: str) -> Path:
+def write_sheet(frame: Frame, output: OutputFolder, stem: str) -> Path:
     """Write `<stem>.png`, or a numbered name where another picture has that one."""
     data = _draw(frame)
-    paths = (folder / (f"{stem}-{n}.png" if n > 1 else f"{stem}.png") for n in count(1))
-    path = next(path for path in paths if not path.exists() or path.read_bytes() == data)
-    write_bytes(path, data)
-    return path
+    names = (f"{stem}-{n}.png" if n > 1 else f"{stem}.png" for n in count(1))
+    free = next(name for name in names if not output.holds_other(name, data))
+    return output.write(free, data, overwrite=False)
 
 
 def _draw(frame: Frame) -> bytes:

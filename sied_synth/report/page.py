@@ -4,13 +4,12 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sied_synth.errors import InputError
-from sied_synth.storage.files import write_text
+from sied_synth.storage.output import OutputFolder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,12 +50,13 @@ def page(title: str, lead: str, sections: Sequence[Section], verdict: bool | Non
     return template.render(title=title, lead=lead, sections=shown, verdict=verdict)
 
 
-def write_page(path: Path, html: str) -> None:
-    """Replace an earlier page of the same kind, and nothing else."""
-    kind = html[: html.index(":", html.index("<title>"))].encode()
+def write_page(output: OutputFolder, html: str) -> None:
+    """Write a folder's report. It replaces an earlier page of the same kind, and nothing else."""
+    path, kind = output.path / REPORT, html[: html.index(":", html.index("<title>"))].encode()
     if path.exists() and not path.read_bytes().startswith(kind):
-        raise InputError(f"{path} is another page. Choose another --out.")
-    write_text(path, html)
+        raise InputError(f"{path} is another page. Move it, or choose another --out.")
+    output.adopt([REPORT])
+    output.write(REPORT, html.encode(errors="backslashreplace"), overwrite=True)
 
 
 def data_uri(data: bytes, kind: str) -> str:

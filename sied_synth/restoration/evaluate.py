@@ -13,7 +13,7 @@ from sied_synth.frames.discover import find_files, first_few
 from sied_synth.frames.isp import preview, upright
 from sied_synth.frames.pictures import PICTURE_SUFFIXES, THUMBNAIL_WIDTH, read_picture, thumbnail
 from sied_synth.progress import track
-from sied_synth.report.page import REPORT, Picture, Section, Table, data_uri, page, write_page
+from sied_synth.report.page import Picture, Section, Table, data_uri, page, write_page
 from sied_synth.restoration import metrics
 from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint, pick_device
 from sied_synth.restoration.data.exposure import amplified, exposure_of
@@ -23,6 +23,7 @@ from sied_synth.restoration.restore import restore_capture
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage.documents import Model
 from sied_synth.storage.files import PathArgument
+from sied_synth.storage.output import OutputFolder
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +128,8 @@ def evaluate(
     ['0.01-0.1', '0.001-0.01', '0.0001-0.001']
     """
     predictions = optional_path("predictions", predictions)
-    out = None if out is None else output_folder("out", out)
+    inputs = as_path("dataset", dataset), predictions
+    output = None if out is None else OutputFolder(output_folder("out", out), "evaluate", inputs)
     if checkpoint is not None and predictions:
         raise InputError("Give a checkpoint or predictions, not both.")
     checkpoint = "run" if checkpoint is None else checkpoint
@@ -210,7 +212,7 @@ def evaluate(
         pictures=scored,
         left_out=left_out,
     )
-    if out:
+    if output:
         sections = [
             Section("By band", note, table=evaluation.table()),
             *(Section(name, pictures=shown[name], per_row=4) for name in names),
@@ -230,7 +232,7 @@ def evaluate(
             else Path(predictions or checkpoint).name
         )
         write_page(
-            out / REPORT,
+            output,
             page(
                 f"Restoration scores: {name}",
                 lead,

@@ -104,7 +104,7 @@ def restore_files(
     several = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     named, out = [as_path("paths", path) for path in several], output_folder("out", out)
     output = OutputFolder(out, "restore", named)
-    frames = [path for path in dict.fromkeys(frames_in(named)) if not _is_restored(path, output)]
+    frames = [path for path in dict.fromkeys(frames_in(named)) if not output.is_own_picture(path)]
     if not frames:
         raise InputError("There are no frames to restore.")
     model, given = as_checkpoint(model), None if profile is None else as_profile(profile)
@@ -134,13 +134,6 @@ def restore_files(
         except InputError as error:
             results[path] = error
     return results
-
-
-def _is_restored(path: Path, output: OutputFolder) -> bool:
-    """Whether it is an earlier picture, found because the output lies below an input folder."""
-    if path.suffix != ".png" or not path.resolve().is_relative_to(out := output.path.resolve()):
-        return False
-    return output.has_written(path.resolve().relative_to(out).as_posix())
 
 
 def _is_models_camera(frame: Frame, model: Checkpoint, own_profile: Profile | None) -> bool:

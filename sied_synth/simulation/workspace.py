@@ -26,8 +26,9 @@ from sied_synth.simulation.camera import SimulatedCamera
 from sied_synth.simulation.checks import check_whole
 from sied_synth.simulation.plan import ShootingPlan
 from sied_synth.simulation.stages import Stream
-from sied_synth.storage.files import PathArgument, digest_of, inside, write_text
-from sied_synth.storage.identity import sampled_hash
+from sied_synth.storage.files import PARTIAL, PathArgument, digest_of, write_text
+from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
+from sied_synth.storage.output import OutputFolder
 
 Shot = Callable[[np.random.Generator], Frame]
 
@@ -111,36 +112,59 @@ def simulate(
     if len({path.stem.casefold() for path in pictures}) < len(pictures):
         raise InputError(f"Two photographs in {photos} have the same name. Rename one.")
     truth = camera.truth(plan.isos)
-    recipe = digest_of(truth, darks, [(path.stem, sampled_hash(path)) for path in pictures])
-    shots = list(_shot_list(camera, pictures, plan, darks))
-    _make_room(out, recipe, overwrite)
-    names = [name for name, _ in shots]
-    write_text(out / TRUTH, json.dumps(truth | {"recipe": recipe, "files": names}, indent=2) + "\n")
-    for index, (name, shoot) in enumerate(track(shots, "Simulating")):
-        if not (out / name).exists():
-            rng = np.random.default_rng([camera.seed, int(Stream.WORKSPACE), index])
-            write_dng(shoot(rng), out / name)
+    shots = dict(_shot_list(camera, pictures, plan, darks))
+
+    def recipe(hash_file: FileHash = file_hash) -> str:
+        return digest_of(truth, darks, [(path.stem, hash_file(path)) for path in pictures])
+
+    def shoot_into(folder: Path) -> None:
+        if not (folder / TRUTH).exists():
+            listed = truth | {"recipe": recipe(), "files": list(shots)}
+            write_text(folder / TRUTH, json.dumps(listed, indent=2) + "\n")
+        for index, (name, shoot) in enumerate(track(shots.items(), "Simulating", len(shots))):
+            if not (folder / name).exists():
+                rng = np.random.default_rng([camera.seed, int(Stream.WORKSPACE), index])
+                write_dng(shoot(rng), folder / name)
+
+    inputs = [None if photos is None else Path(photos), *pictures]
+    output = OutputFolder(out, "simulate", inputs, keeps_list=False)
+    earlier = _earlier_recipe(output)
+    is_same = earlier is not None and is_unchanged(earlier, recipe)
+    if not is_same:
+        _check_replaceable(output, overwrite)
+    output.check_free([TRUTH, *shots])
+    if is_same or earlier is None:
+        shoot_into(out)
+    else:
+        with output.writing():
+            with output.staging() as stage:
+                shoot_into(stage)
+            output.commit()
 
 
-def _make_room(out: Path, recipe: str, overwrite: bool) -> None:
-    """Refuse a folder of other captures. `overwrite` deletes an earlier simulation's alone."""
+def _earlier_recipe(output: OutputFolder) -> str | None:
+    """Of the simulation that the folder holds. Its files become the output's own."""
+    path = output.path / TRUTH
     try:
-        earlier = json.loads((out / TRUTH).read_bytes())
-        same, ours = earlier["recipe"] == recipe, {inside(out, name) for name in earlier["files"]}
+        earlier = json.loads(path.read_bytes())
+        output.adopt([TRUTH, *map(str, earlier["files"])])
+        return str(earlier["recipe"])
     except FileNotFoundError:
-        same, ours = False, set()
+        return None
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{out / TRUTH} is not a simulation's. Choose another folder.") from error
-    if same:
-        return
+        raise InputError(f"{path} is not a simulation's. Choose another folder.") from error
+
+
+def _check_replaceable(output: OutputFolder, overwrite: bool) -> None:
+    """Simulated frames must not mix with real ones, or replace others unless that is asked."""
+    out = output.path
     folders = (out / name for name in ("darkframes", "flats", "scenes", "standards"))
     present = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
-    if present - ours:
-        raise InputError(f"{out} already holds {min(present - ours)}. Choose another folder.")
+    present = {path for path in present if not path.name.endswith(PARTIAL)}
+    if others := present - {out / name for name in output.names}:
+        raise InputError(f"{out} already holds {min(others)}. Choose another folder.")
     if present and not overwrite:
         raise InputError(f"{out} holds another simulation. Pass --overwrite to replace it.")
-    for path in present:
-        path.unlink()
 
 
 def _shot_list(

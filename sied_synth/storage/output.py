@@ -26,9 +26,15 @@ _SCRATCH = ".sied-scratch"
 
 
 class OutputFolder:
-    """`inputs` are the folders that the command was given, and the files that it reads."""
+    """`inputs` are the folders that the command was given, and the files that it reads.
 
-    def __init__(self, path: Path, command: str, inputs: Iterable[Path | None] = ()) -> None:
+    `keeps_list` is False for a result whose own document lists its files: see `adopt`.
+    """
+
+    def __init__(
+        self, path: Path, command: str, inputs: Iterable[Path | None] = (), keeps_list: bool = True
+    ) -> None:
+        self._keeps_list = keeps_list
         self.path, self.command, self.stage = path, command, path / STAGE
         self._list_name = f".sied-files-{command}"
         self._real_path = path.resolve()
@@ -112,6 +118,12 @@ class OutputFolder:
             path.is_file() and has_mark(path.read_bytes(), self.command)
         )
 
+    def is_own_picture(self, path: Path) -> bool:
+        """Such a file is found among the inputs where the output lies below an input folder."""
+        if path.suffix != ".png" or not path.resolve().is_relative_to(self._real_path):
+            return False
+        return self.has_written(path.resolve().relative_to(self._real_path).as_posix())
+
     def holds_other(self, name: str, data: bytes) -> bool:
         """Whether writing `data` under this name would replace something else."""
         path, same = self.path / name, (marked(data, self.command), data)
@@ -182,8 +194,9 @@ class OutputFolder:
         self.check_free([*new, *renamed.values()])
         self.check_no_inputs(self.names)
         names = {*new, *kept, *renamed.values()}
-        staged = OutputFolder(self.stage, self.command)
-        staged.list_files({*staged.names, *names})
+        if self._keeps_list:
+            staged = OutputFolder(self.stage, self.command)
+            staged.list_files({*staged.names, *names})
         replace_result(self.path, self.names - names - renamed.keys(), renamed)
         self._listed, self._adopted = self._read_list(), set()
 

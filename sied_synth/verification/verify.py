@@ -97,6 +97,7 @@ def verify(
 
     problems = [Problem(sample=c.entry.id, reason=why) for c in checked for why in c.problems]
     problems += _missing_samples(opened) + _unmodelled(opened)
+    problems = problems or [Problem(sample=name, reason=why) for name, why in opened.index_damage()]
     bands, histograms = [], {}
     for band in opened.document.bands:
         own = [each for each in checked if each.entry.band == band.name]
@@ -114,7 +115,7 @@ def verify(
     ]
     try:
         write_report(opened, chart, Findings(passed, result.verdict, sections, histograms))
-    except OSError as error:  # a dataset may be read-only, and the verdict stands
+    except (OSError, InputError) as error:  # a dataset may be read-only, and the verdict stands
         log.warning("The report was not updated: %s", error)
     return result
 
