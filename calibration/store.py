@@ -9,7 +9,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.report.page import REPORT
+from sied_synth.report.page import REPORT, is_foreign_page
 from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.profile import array_layouts
 from sied_synth.sensor.versions import DOCUMENT, EARLIER, earlier_array_name, earlier_document_name
@@ -30,6 +30,8 @@ def open_output(out: Path, inputs: list[Path | None]) -> OutputFolder:
     output = OutputFolder(out, "calibrate", inputs)
     if stored := _stored_document(out):
         output.adopt([DOCUMENT, REPORT, *(f"{name}.npy" for name in _array_hashes(out, stored))])
+    if is_foreign_page(out / REPORT):
+        output.disown(REPORT)
     output.check_free([DOCUMENT, REPORT, STEPS])
     return output
 

@@ -204,7 +204,7 @@ def test_a_job_that_outlives_its_run_writes_nothing(bench, monkeypatch):
 DEADLY_SCENE = """
 import os
 from sied_synth.dataset import worker
-load = worker.load_shot
+from sied_synth.dataset.shots import load_shot as load
 worker.load_shot = lambda s, *rest: os._exit(1) if s.key == "chelsea" else load(s, *rest)
 """
 

@@ -22,7 +22,7 @@ from sied_synth.dataset.documents import (
 from sied_synth.dataset.layouts import layout_of
 from sied_synth.dataset.places import Place, all_places
 from sied_synth.errors import InputError
-from sied_synth.report.page import REPORT
+from sied_synth.report.page import REPORT, is_foreign_page
 from sied_synth.storage.files import atomic, sha256, write_text
 from sied_synth.storage.identity import remembered_sha256
 from sied_synth.storage.output import OutputFolder
@@ -38,6 +38,8 @@ def open_output(out: Path, inputs: Iterable[Path | None]) -> OutputFolder:
     with suppress(InputError) if output.names else nullcontext():  # either one can name our files
         if stored := stored_document(out):
             output.adopt(file_names(stored))
+    if is_foreign_page(out / REPORT):
+        output.disown(REPORT)
     return output
 
 

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 REPORT = "report.html"
+_GENERATOR = b'<meta name="generator" content="sied-synth">'
 COLOURS = ("#1f5fa8", "#d9730d", "#2b8a57", "#9c4aa8")
 
 
@@ -48,6 +50,11 @@ def page(title: str, lead: str, sections: Sequence[Section], verdict: bool | Non
     shown = [s for s in sections if s.items or s.pictures or (s.table and s.table.rows)]
     template = environment.get_template("page.html")
     return template.render(title=title, lead=lead, sections=shown, verdict=verdict)
+
+
+def is_foreign_page(path: Path) -> bool:
+    """Whether something lies where a report goes, and it is none of our pages."""
+    return path.is_dir() or (path.exists() and _GENERATOR not in path.read_bytes())
 
 
 def write_page(output: OutputFolder, html: str) -> None:

@@ -41,6 +41,7 @@ class OutputFolder:
         self._input_files: set[Path] = set()
         self._input_folders: set[Path] = set()
         self._adopted: set[str] = set()
+        self._disowned: set[str] = set()
         self.protect(inputs)
         finish_replacement(path)
         self._listed = self._read_list()
@@ -48,7 +49,7 @@ class OutputFolder:
     @property
     def names(self) -> set[str]:
         """Of the files that are ours, relative to the folder. Some may not be written yet."""
-        return self._listed | self._adopted
+        return (self._listed | self._adopted) - self._disowned
 
     def protect(self, inputs: Iterable[Path | None]) -> None:
         """Add inputs. The output may lie below an input folder only in a folder of its own."""
@@ -73,6 +74,10 @@ class OutputFolder:
         """Count these files as ours too: a result's own document names them, as in format 1."""
         self._adopted.update(names)
 
+    def disown(self, name: str) -> None:
+        """The file of this name is not the one that we listed: the user has put another there."""
+        self._disowned.add(name)
+
     def check_free(self, names: Iterable[str]) -> None:
         """Refuse to write files that would land on an input, or on a file that is not ours."""
         names = list(names)
@@ -81,7 +86,7 @@ class OutputFolder:
         present = {name for name in unlisted if os.path.lexists(self.path / name)}
         if present:
             self._listed = self._read_list()  # another shard lists its files, then writes them
-        for name in sorted(present - self._listed):
+        for name in sorted((present - self._listed) | self._disowned.intersection(names)):
             raise InputError(
                 f"{self.path / name} is in the way, and is not ours: {self.command} has no record "
                 "of writing it. Move it, or choose another --out."
