@@ -15,6 +15,7 @@ ALL = (
     "reading",
     "calibration",
     "generation",
+    "rerun",
     "photos",
     "fresh_noise",
     "restoration",
