@@ -11,6 +11,7 @@ from sied_synth.dataset.plan import Request, changed, make_plan
 from sied_synth.dataset.splits import index_of_test_scenes
 from sied_synth.dataset.worker import Job, is_of_scene
 from sied_synth.errors import InputError
+from sied_synth.frames.sidecar import FolderSidecars
 from sied_synth.sensor.versions import earlier_document_name
 from sied_synth.storage.locks import Shard
 from sied_synth.storage.output import OutputFolder
@@ -78,13 +79,14 @@ def _jobs(
 ) -> list[Job]:
     """This shard's scenes that have samples still to do. Refuses scenes that have changed."""
     out, todo, tested = target.absolute(), [], index_of_test_scenes(document)
+    sidecars = FolderSidecars()
     for key, entry in document.scenes.items():
         if entry.number % shard[1] != shard[0]:
             continue
         places, scene = list(scene_places(document, key)), request.scenes.get(key)
         records = [None if fresh else load_record(out, place.id) for place in places]
         stored = {record.fingerprint: record for record in records if record}
-        current = {each for each, record in stored.items() if scene and is_of_scene(record, scene)}
+        current = {each for each, r in stored.items() if scene and is_of_scene(r, scene, sidecars)}
         if any(r and r.sample and r.fingerprint not in current for r in records):
             how = "whose files have changed" if scene else "which is no longer among the scenes"
             raise changed(target, f"holds samples of {key}, {how}")

@@ -27,6 +27,7 @@ from sied_synth.dataset.targets import band_target
 from sied_synth.errors import InputError
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.scenes import Scene
+from sied_synth.frames.sidecar import FolderSidecars
 from sied_synth.frames.signatures import SceneIndex
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.profile import built_in_profile, need_profile
@@ -75,18 +76,20 @@ class Job:
         return digest
 
 
-def fingerprint_of(scene: Scene, hash_file: FileHash = file_hash) -> str:
+def fingerprint_of(
+    scene: Scene, hash_file: FileHash = file_hash, sidecars: FolderSidecars | None = None
+) -> str:
     try:
         if scene.is_photo:
             return hash_file(scene.long)
-        return digest_of([frame_fingerprint(path, hash_file) for path in scene.files])
+        return digest_of([frame_fingerprint(path, hash_file, sidecars) for path in scene.files])
     except (OSError, InputError):
         return "unreadable"  # reading it will say why
 
 
-def is_of_scene(record: Record, scene: Scene) -> bool:
+def is_of_scene(record: Record, scene: Scene, sidecars: FolderSidecars | None = None) -> bool:
     """Whether the record was made from the scene's files as they are now."""
-    return is_unchanged(record.fingerprint, partial(fingerprint_of, scene))
+    return is_unchanged(record.fingerprint, partial(fingerprint_of, scene, sidecars=sidecars))
 
 
 def run_job(job: Job) -> str | None:

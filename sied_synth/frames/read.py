@@ -17,7 +17,7 @@ from sied_synth.frames.formats.failures import blaming
 from sied_synth.frames.formats.fits import count_fits_frames, read_fits_frame
 from sied_synth.frames.formats.tiff import count_tiff_frames, read_tiff_frame
 from sied_synth.frames.frame import MAX_DN, Frame, is_invertible
-from sied_synth.frames.sidecar import SensorToml, Sidecar, sidecar_of
+from sied_synth.frames.sidecar import FolderSidecars, SensorToml, Sidecar, sidecar_of
 from sied_synth.frames.stacks import FITS_SUFFIXES, TIFF_SUFFIXES, file_and_number, path_in_stack
 from sied_synth.storage.files import PathArgument, digest_of
 from sied_synth.storage.identity import FileHash, file_hash
@@ -91,10 +91,12 @@ def read_frame(path: PathArgument) -> Frame:
     return Frame(**fields, name=str(path), provenance=provenance)
 
 
-def frame_fingerprint(path: Path, hash_file: FileHash = file_hash) -> str:
+def frame_fingerprint(
+    path: Path, hash_file: FileHash = file_hash, sidecars: FolderSidecars | None = None
+) -> str:
     """Changes when the file does, or what its folders say of it. It decodes nothing."""
     file, number = file_and_number(path)
-    sidecar = sidecar_of(file)
+    sidecar = (sidecars or sidecar_of)(file)
     stated = sidecar.values.model_dump(exclude_defaults=True)
     of_the_file = digest_of(hash_file(file), stated, sidecar.folder_iso)
     return of_the_file if number is None else digest_of(of_the_file, number)

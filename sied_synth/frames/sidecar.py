@@ -169,6 +169,20 @@ def sidecar_of(path: Path) -> Sidecar:
     return Sidecar(SensorToml(**merged), files, iso_folder, folder_iso, nearer)
 
 
+class FolderSidecars:
+    """`sidecar_of` for one pass over many files: each folder is looked at once."""
+
+    def __init__(self) -> None:
+        self._known: dict[Path, Sidecar] = {}
+
+    def __call__(self, file: Path) -> Sidecar:
+        if file.is_symlink():
+            return sidecar_of(file)
+        if (folder := file.parent) not in self._known:
+            self._known[folder] = sidecar_of(file)
+        return self._known[folder]
+
+
 def _toml_in(folder: Path) -> Path | None:
     return next((folder / name for name in _NAMES if (folder / name).is_file()), None)
 

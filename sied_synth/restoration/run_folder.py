@@ -67,12 +67,20 @@ def prepare(output: OutputFolder, start: Start, profile: Profile | None) -> None
     else:
         if not start.run:
             output.delete_files()  # of a run that was stopped before it saved a model
-        output.list_files({*output.names, MODEL, STATE, SENSOR})
+        output.list_files(output.names)
     if not start.run:
         output.clear_stage()
         start.folder.mkdir(exist_ok=True)
         if profile:
             checkpoint.save_sensor(start.folder, profile)
+
+
+def finish(output: OutputFolder, start: Start) -> None:
+    """Files are listed only once written. Until then, `open_output` knows them by their content."""
+    if start.folder == output.stage:
+        output.commit()
+    elif not start.run or start.run.progress < 1:
+        output.list_files(open_output(output.path, []).names)
 
 
 def _stored(folder: Path) -> Start:

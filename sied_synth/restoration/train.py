@@ -189,8 +189,8 @@ def _train(
     else:
         run = _go_on(accelerator, pairs, recipe, output, init, start)
     accelerator.wait_for_everyone()
-    if start.folder == output.stage and accelerator.is_main_process:
-        output.commit()
+    if accelerator.is_main_process:
+        run_folder.finish(output, start)
     return run
 
 
