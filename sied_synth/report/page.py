@@ -1,23 +1,20 @@
 """Self-contained HTML pages. Every value is escaped, and every picture is inline."""
 
 import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sied_synth.errors import InputError
 from sied_synth.storage.output import OutputFolder
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 REPORT = "report.html"
 _GENERATOR = b'<meta name="generator" content="sied-synth">'
-COLOURS = ("#1f5fa8", "#d9730d", "#2b8a57", "#9c4aa8")
+Tone = Literal["good", "unproven", "bad"]
+"""The colour of a page's lead."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,10 @@ class Table:
 class Picture:
     uri: str
     caption: str
+    csv_uri: str | None = None
+    """A plot's numbers. Its `uri` is then an SVG."""
+    sharp: bool = False
+    """Whether single pixels must show when it is enlarged."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,20 @@ class Section:
     per_row: int = 3
 
 
-def page(title: str, lead: str, sections: Sequence[Section], verdict: bool | None = None) -> str:
-    """`verdict` colours the lead. Sections with nothing to show are dropped."""
+def page(
+    title: str,
+    lead: str,
+    sections: Sequence[Section],
+    tone: Tone | None = None,
+    summary: Sequence[Section] = (),
+) -> str:
+    """The `summary` stands side by side under the lead. Empty sections are dropped."""
     environment = Environment(
         loader=PackageLoader("sied_synth.report", "."), autoescape=True, undefined=StrictUndefined
     )
     shown = [s for s in sections if s.items or s.pictures or (s.table and s.table.rows)]
     template = environment.get_template("page.html")
-    return template.render(title=title, lead=lead, sections=shown, verdict=verdict)
+    return template.render(title=title, lead=lead, sections=shown, tone=tone, summary=summary)
 
 
 def is_foreign_page(path: Path) -> bool:
@@ -66,33 +73,5 @@ def write_page(output: OutputFolder, html: str) -> None:
     output.write(REPORT, html.encode(errors="backslashreplace"), overwrite=True)
 
 
-def data_uri(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-
-
-def load_plotting() -> type["Figure"]:
-    """It takes half a second, which only a report should cost."""
-    from matplotlib.figure import Figure
-
-    return Figure
-
-
-def new_plot(rows: Sequence[int] = (1,), width: float = 4.4) -> tuple["Figure", Any]:
-    """A figure with axes above one another, their heights in the ratio of `rows`."""
-    figure = load_plotting()(figsize=(width, 3.1))
-    figure.subplots_adjust(left=0.75 / width, right=0.97, bottom=0.16, top=0.95, hspace=0.1)
-    axes = figure.subplots(len(rows), sharex=True, height_ratios=rows)
-    for each in figure.axes:
-        each.spines[["top", "right"]].set_visible(False)
-        each.set_prop_cycle(color=COLOURS)
-        each.tick_params(labelsize=9)
-    return figure, axes
-
-
-def plotted(figure: "Figure", caption: str) -> Picture:
-    for axes in figure.axes:
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(frameon=False, fontsize=8)
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110, metadata={"Software": None})
-    return Picture(data_uri(file.getvalue(), "png"), caption)
+def data_uri(data: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

@@ -1,0 +1,78 @@
+"""Checking a dataset, or a profile, against all the real frames that there are for it."""
+
+import logging
+from pathlib import Path
+
+from sied_synth.dataset.reader import Dataset
+from sied_synth.dataset.targets import dark_current_basis
+from sied_synth.errors import InputError
+from sied_synth.frames.discover import need_frames
+from sied_synth.frames.scenes import find_scenes
+from sied_synth.sensor.documents import LeftOut
+from sied_synth.sensor.model import IsoRange
+from sied_synth.sensor.profile import Profile
+from sied_synth.verification.real.check import RealResult, check_against_real
+from sied_synth.verification.real.claim import Claim
+from sied_synth.verification.real.frames import RealFrame, kept_frames, read_frames
+
+log = logging.getLogger(__name__)
+
+_SCENES = 3  # their short exposures fill a group, and each pair takes time to read
+
+
+def claim_of(dataset: Dataset) -> Claim:
+    document, levels = dataset.document, [entry.electrons for entry in dataset.entries]
+    ranges = {each for band in document.bands for each in dataset.target(band.name).iso_ranges}
+    merged: list[IsoRange] = []
+    for low, high in sorted(ranges):
+        overlaps = merged and low <= merged[-1][1]
+        merged.append((merged[-1][0], max(merged.pop()[1], high)) if overlaps else (low, high))
+    return Claim(
+        iso_ranges=merged or dataset.sensor.iso_ranges,
+        exposure_s=document.exposure_s,
+        electrons=(min(levels), max(levels)) if levels else None,
+        noise=document.settings.noise,
+        knows_dark_current=dark_current_basis(document, dataset.sensor)[0] != "unmeasured",
+    )
+
+
+def check_dataset(
+    dataset: Dataset, claim: Claim, standards: Path | None, real: Path | None
+) -> RealResult:
+    """`real` is a folder of any further frames."""
+    profile, unused = dataset.need_profile(), list[LeftOut]()
+    sets = [list(kept_frames(profile))]
+    if standards:
+        paths = need_frames(standards, "standards")
+        sets.append(read_frames(paths, standards, "standards", profile, unused))
+    if real:
+        sets.append(read_frames(need_frames(real, "real frames"), real, "other frames", profile, unused))
+    result = check_against_real(sets + _short_exposures(dataset), profile, claim, unused)
+    for each in result.unused:
+        if real and (real / each.file).exists():
+            log.warning("%s was not compared: %s.", real / each.file, each.reason)
+    return result
+
+
+def check_profile(profile: Profile) -> tuple[RealResult, Claim]:
+    """Against the windows that it keeps."""
+    claim = Claim(profile.iso_ranges)
+    return check_against_real([list(kept_frames(profile))], profile, claim, []), claim
+
+
+def _short_exposures(dataset: Dataset) -> list[list[RealFrame]]:
+    """A few of the dataset's own pairs, if they still lie where they did."""
+    document, profile = dataset.document, dataset.need_profile()
+    if document.scenes_path is None:
+        return []
+    place = (dataset.folder / document.scenes_path).resolve()
+    try:
+        scenes = find_scenes(place)[0]
+    except (InputError, OSError):
+        return []
+    sampled, root = {entry.scene for entry in dataset.entries}, Path(place.anchor)
+    pairs = [(s.short, s.long) for s in scenes if s.short and s.long.stem in sampled]
+    # Calibration looks at the first scene and at others evenly spread, so these lie between.
+    step = len(pairs) // _SCENES + 1
+    chosen = pairs[step // 2 :: step]
+    return [read_frames(both, root, "short exposures", profile, []) for both in chosen]
