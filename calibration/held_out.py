@@ -43,7 +43,7 @@ def hold_out(
         for frame in (each.frame for each in chosen if each.frame.name not in left_out):
             kept = KeptFrame.model_validate(
                 {key: getattr(frame, key) for key in ("iso", "exposure_s", "temperature_c")}
-                | {"name": f"{kind}/{Path(frame.name).name}", "kind": kind}
+                | {"name": Path(frame.name).name, "kind": kind}
             )
             if windows := kept.windows(camera.whole, model.calibrated[0].usable_area):
                 frames.append(kept)

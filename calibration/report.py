@@ -1,5 +1,7 @@
 """The profile's report."""
 
+import logging
+
 import cv2
 import numpy as np
 
@@ -7,12 +9,18 @@ from sied_synth.calibration.realism import FLOOR, MODELS, Histograms
 from sied_synth.calibration.trait_pictures import trait_pictures
 from sied_synth.calibration.traits import describe_traits
 from sied_synth.calibration.transfer import Gain
-from sied_synth.report.page import Picture, Section, Table, new_plot, page, plotted
+from sied_synth.report.figures import new_plot, plain_log_axis, plotted
+from sied_synth.report.page import Picture, Section, Table, page
 from sied_synth.sensor.documents import Interval, IsoProfile
 from sied_synth.sensor.model import describe_ranges
 from sied_synth.sensor.profile import Profile
+from sied_synth.verification.against_real import check_profile
+from sied_synth.verification.real.sections import real_sections
+from sied_synth.verification.trust import trust_in
 
-_MOST_MAPS = 3
+log = logging.getLogger(__name__)
+
+_MOST_MAPS, _MAP_CELLS = 3, 72
 
 
 def summary_table(profile: Profile) -> Table:
@@ -55,7 +63,6 @@ def profile_page(profile: Profile, gains: list[Gain], histograms: dict[int, Hist
             items=describe_traits(profile) or ["Nothing beyond what an ideal sensor does."],
             pictures=list(trait_pictures(profile)),
         ),
-        Section("What to shoot next", items=document.advice),
         Section("Notes", items=document.notes),
         Section(
             "Frames left out",
@@ -80,7 +87,16 @@ def profile_page(profile: Profile, gains: list[Gain], histograms: dict[int, Hist
         Section("Hot pixels", pictures=[_hot_pixels(profile, entry) for entry in shown]),
     ]
     lead = f"{camera.sensor}. Supports ISO {describe_ranges(profile.iso_ranges)}."
-    return page(f"Noise profile: {camera.name or 'unnamed camera'}", lead, sections)
+    title = f"Noise profile: {camera.name or 'unnamed camera'}"
+    if profile.isos[0].gain_dn_per_e is None:
+        summary = [Section("What to shoot next", items=document.advice)]
+        return page(title, f"Not usable yet: it has no gain. {lead}", sections, "unproven", summary)
+    real, claim = check_profile(profile)
+    trust = trust_in(real.checks, claim, camera, [])
+    if trust.causes:
+        log.warning("Synthetic frames are unlike the profile's own: %s.", "; ".join(trust.causes))
+    sections[2:2] = real_sections(real)
+    return page(title, f"{trust.lead} {lead}", sections, trust.tone, trust.summary(document.advice))
 
 
 def _realism(profile: Profile) -> Table:
@@ -160,7 +176,7 @@ def _histogram(iso: int, histograms: Histograms) -> Picture:
         axes.semilogy(
             histograms.centres_dn[1:-1], seen, label=name, **style if name == FLOOR else {}
         )
-    axes.minorticks_off()
+    plain_log_axis(axes.yaxis)
     axes.set(xlabel="DN from black", ylabel="Share of pixels")
     return plotted(figure, f"Darks at ISO {iso}")
 
@@ -170,7 +186,9 @@ def _shading(profile: Profile, entry: IsoProfile) -> Picture:
     step = max(1, min(fixed.shape) // 600) | 1
     small = cv2.medianBlur(fixed[::step, ::step].astype(np.float32), 3)
     small = cv2.resize(
-        small, (120, max(1, 120 * len(small) // small.shape[1])), interpolation=cv2.INTER_AREA
+        small,
+        (_MAP_CELLS, max(1, _MAP_CELLS * len(small) // small.shape[1])),
+        interpolation=cv2.INTER_AREA,
     )
     figure, axes = new_plot()
     reach = max(float(np.quantile(abs(small), 0.999)), 1e-3)
@@ -188,6 +206,6 @@ def _hot_pixels(profile: Profile, entry: IsoProfile) -> Picture:
     found = np.flatnonzero(fixed.view(np.int16) > least)
     y, x = np.divmod(found[:: max(1, len(found) // 5000)], fixed.shape[1])
     figure, axes = new_plot()
-    axes.plot(x, y, ".", markersize=2, color="#c22f2f")
+    axes.plot(x, y, ".", markersize=2, color="#c22f2f", rasterized=True)
     axes.set(xlim=(0, fixed.shape[1]), ylim=(fixed.shape[0], 0), aspect="equal")
     return plotted(figure, f"ISO {entry.iso}: {len(found)} pixels over 5 times the read noise")

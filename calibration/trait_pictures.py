@@ -6,7 +6,8 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import colour_index
-from sied_synth.report.page import Picture, new_plot, plotted
+from sied_synth.report.figures import new_plot, plotted
+from sied_synth.report.page import Picture
 from sied_synth.sensor.profile import Profile
 from sied_synth.sensor.state import SensorState
 

@@ -100,6 +100,8 @@ class DatasetDocument(Sealed):
     """For references that state none."""
     scenes: dict[str, SceneEntry]
     dark_current: DarkCurrentBasis | None = None
+    scenes_path: str | None = None
+    """Relative to the dataset. Verification looks there for real short exposures."""
 
     @property
     def electrons_per_lux(self) -> float | None:

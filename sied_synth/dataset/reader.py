@@ -131,9 +131,9 @@ class Dataset:
                 found.append((entry.id, f"{path} is damaged. Run generate again."))
         return found
 
-    def chart(self, standards: Path | None = None) -> StandardChart:
+    def find_standards(self, standards: Path | None = None) -> Path | None:
         """`standards` defaults to where they lay, relative to the dataset."""
-        document, profile = self.document, self.need_profile()
+        document = self.document
         if document.standards:
             standards = standards or (self.folder / document.standards.path).resolve()
             identify = partial(standards_digest, standards)
@@ -142,6 +142,11 @@ class Dataset:
                     f"{standards} doesn't hold the standards that {self.folder} was made with. "
                     "Give their place as --standards."
                 )
+        return standards
+
+    def chart(self, standards: Path | None = None) -> StandardChart:
+        document, profile = self.document, self.need_profile()
+        standards = self.find_standards(standards)
         measured = load_standards(standards, profile) if standards else []
         return StandardChart(self.sensor, measured, document.white_balance, document.settings.noise)
 

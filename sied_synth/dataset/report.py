@@ -15,17 +15,8 @@ from sied_synth.dataset.summary import describe_plan, describe_records
 from sied_synth.errors import InputError
 from sied_synth.frames.isp import preview
 from sied_synth.frames.pictures import THUMBNAIL_WIDTH, thumbnail
-from sied_synth.report.page import (
-    Picture,
-    Section,
-    Table,
-    data_uri,
-    load_plotting,
-    new_plot,
-    page,
-    plotted,
-    write_page,
-)
+from sied_synth.report.figures import load_plotting, new_plot, plotted
+from sied_synth.report.page import Picture, Section, Table, Tone, data_uri, page, write_page
 from sied_synth.storage.output import OutputFolder
 from sied_synth.synthesis.chart import StandardChart
 from sied_synth.synthesis.histogram import BINS
@@ -40,8 +31,9 @@ _SHOWN_NOISE = 0.5  # of white: amplified further, a picture would be clipped no
 class Findings:
     """What verification adds to the report."""
 
-    passed: bool
     lead: str
+    tone: Tone
+    summary: Sequence[Section]
     sections: Sequence[Section]
     histograms: dict[str, list[Array]]
     """For each band, `Dataset.histograms` of every sample."""
@@ -84,15 +76,16 @@ def write_report(dataset: Dataset, chart: StandardChart, findings: Findings | No
         Section("Notes", items=describe_records(filter(None, records))),
     ]
     title = f"Extreme-dark dataset: {document.camera.name or 'unnamed camera'}"
-    lead = (
-        findings.lead if findings else "Not verified yet: `sied-synth verify-kl` adds the verdict."
-    )
-    passed = findings.passed if findings else None
-    write_page(OutputFolder(dataset.folder, "generate"), page(title, lead, sections, passed))
+    if findings:
+        html = page(title, findings.lead, sections, findings.tone, findings.summary)
+    else:
+        lead = "Not verified yet: `sied-synth verify-kl` adds the verdict."
+        html = page(title, lead, sections, "unproven")
+    write_page(OutputFolder(dataset.folder, "generate"), html)
 
 
 def _picture(image: Array, caption: str) -> Picture:
-    return Picture(data_uri(thumbnail(image), "jpeg"), caption)
+    return Picture(data_uri(thumbnail(image), "image/jpeg"), caption)
 
 
 def _reference(dataset: Dataset, entry: ManifestEntry) -> Picture:

@@ -75,4 +75,6 @@ def _numbers(figure: "Figure") -> Iterator[Sequence[str]]:
                     yield name, x_label, f"{x:.6g}", axes.get_ylabel() or "y", f"{y:.6g}"
         for image in axes.images:
             for row, values in enumerate(np.asarray(image.get_array(), float).tolist()):
-                yield from ((f"row {row}", "column", str(x), "", f"{v:.3g}") for x, v in enumerate(values))
+                yield from (
+                    (f"row {row}", "column", str(x), "", f"{v:.3g}") for x, v in enumerate(values)
+                )

@@ -201,7 +201,7 @@ def evaluate(
                 (reference, "Reference"),
             )
             shown.setdefault(pair.band, []).extend(
-                Picture(data_uri(thumbnail(image), "jpeg"), text) for image, text in views
+                Picture(data_uri(thumbnail(image), "image/jpeg"), text) for image, text in views
             )
 
     names = sorted(shown, reverse=True)

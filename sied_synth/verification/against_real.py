@@ -13,7 +13,7 @@ from sied_synth.sensor.model import IsoRange
 from sied_synth.sensor.profile import Profile
 from sied_synth.verification.real.check import RealResult, check_against_real
 from sied_synth.verification.real.claim import Claim
-from sied_synth.verification.real.frames import RealFrame, kept_frames, read_frames
+from sied_synth.verification.real.frames import RealFrame, read_frames
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +41,14 @@ def check_dataset(
 ) -> RealResult:
     """`real` is a folder of any further frames."""
     profile, unused = dataset.need_profile(), list[LeftOut]()
-    sets = [list(kept_frames(profile))]
+    sets = []
     if standards:
         paths = need_frames(standards, "standards")
         sets.append(read_frames(paths, standards, "standards", profile, unused))
     if real:
-        sets.append(read_frames(need_frames(real, "real frames"), real, "other frames", profile, unused))
+        sets.append(
+            read_frames(need_frames(real, "real frames"), real, "other frames", profile, unused)
+        )
     result = check_against_real(sets + _short_exposures(dataset), profile, claim, unused)
     for each in result.unused:
         if real and (real / each.file).exists():
@@ -57,7 +59,7 @@ def check_dataset(
 def check_profile(profile: Profile) -> tuple[RealResult, Claim]:
     """Against the windows that it keeps."""
     claim = Claim(profile.iso_ranges)
-    return check_against_real([list(kept_frames(profile))], profile, claim, []), claim
+    return check_against_real([], profile, claim, []), claim
 
 
 def _short_exposures(dataset: Dataset) -> list[list[RealFrame]]:
@@ -70,9 +72,9 @@ def _short_exposures(dataset: Dataset) -> list[list[RealFrame]]:
         scenes = find_scenes(place)[0]
     except (InputError, OSError):
         return []
-    sampled, root = {entry.scene for entry in dataset.entries}, Path(place.anchor)
+    sampled = {entry.scene for entry in dataset.entries}
     pairs = [(s.short, s.long) for s in scenes if s.short and s.long.stem in sampled]
     # Calibration looks at the first scene and at others evenly spread, so these lie between.
     step = len(pairs) // _SCENES + 1
     chosen = pairs[step // 2 :: step]
-    return [read_frames(both, root, "short exposures", profile, []) for both in chosen]
+    return [read_frames(both, None, "short exposures", profile, []) for both in chosen]

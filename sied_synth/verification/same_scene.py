@@ -1,4 +1,4 @@
-"""The one check against real frames: a bright standard, darkened, beside a dim one."""
+"""The paper's KL for one scene: a bright standard, darkened, beside a dim one."""
 
 import math
 

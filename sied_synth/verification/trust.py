@@ -30,6 +30,8 @@ class Trust:
     @property
     def lead(self) -> str:
         """For a page, whose summary says the rest."""
+        if len(self.causes) > 1:
+            return f"Failed: {self.causes[0]}; and more, as listed below."
         return self.words.partition(" Not covered: ")[0]
 
     def summary(self, other_advice: list[str]) -> list[Section]:

@@ -1,9 +1,11 @@
 """From the samples' measurements to a band's checks."""
 
 from sied_synth.report.page import Table
+from sied_synth.sensor.documents import LeftOut
 from sied_synth.storage.documents import Model
 from sied_synth.verification.estimate import SIGMAS, UNKNOWN, Estimate, Status, judge, pooled
 from sied_synth.verification.measure import Measurement
+from sied_synth.verification.real.check import RealCheck
 
 LEVEL_TOLERANCE, NOISE_TOLERANCE = 0.05, 0.10
 """Both are 5% in amplitude, which is about what a good lux meter can tell."""
@@ -14,7 +16,7 @@ SAMPLE_SIGMAS = 6.5
 
 
 class BandVerdict(Model):
-    """`docs/method.md` defines each figure."""
+    """`docs/verification.md` defines each figure."""
 
     band: str
     samples: int
@@ -36,12 +38,19 @@ class Problem(Model):
 
 
 class Verdict(Model):
-    """`passed`, the `verdict` in words, each band's figures, and the samples with `problems`."""
+    """What `verify` found. `docs/verification.md` explains each attribute."""
 
     passed: bool
     verdict: str
     bands: list[BandVerdict]
     problems: list[Problem]
+    checked_against_real_frames: bool
+    causes: list[str]
+    covered: list[str]
+    not_covered: list[str]
+    to_shoot: list[str]
+    real: list[RealCheck]
+    unused_frames: list[LeftOut]
 
     def __repr__(self) -> str:
         return f"<Verdict on {sum(band.samples for band in self.bands)} samples. {self.verdict}>"

@@ -17,20 +17,20 @@ from sied_synth.dataset.report import Findings, write_report
 from sied_synth.errors import InputError
 from sied_synth.progress import track
 from sied_synth.report.page import Section
-from sied_synth.sensor.built_in import describe_built_in
-from sied_synth.sensor.dark_current import SAME_TIME_RATIO
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.sensor.state import SensorState
-from sied_synth.simulation.camera import NAME as SIMULATED
 from sied_synth.storage.files import PathArgument, inside, sha256
 from sied_synth.synthesis.bands import Band, parse_band
 from sied_synth.synthesis.chart import StandardChart
 from sied_synth.synthesis.histogram import kl_divergence
 from sied_synth.threads import cores
 from sied_synth.verification import verdict
+from sied_synth.verification.against_real import check_dataset, claim_of
 from sied_synth.verification.estimate import Status, judge
 from sied_synth.verification.measure import Measurement, Reference, measure
+from sied_synth.verification.real.sections import real_sections
 from sied_synth.verification.same_scene import kl_same_scene
+from sied_synth.verification.trust import trust_in
 from sied_synth.verification.verdict import BandVerdict, Problem, Verdict
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,12 @@ _CHECKS_EXPLAINED = (
     "their error. kl_same_scene compares a darkened standard with a real one. kl alone is no test: "
     "it can tell levels apart only where kl_brighter and kl_darker are well above it."
 )
+_FAILED_CHECKS = {
+    "level_ratio": "the level is not as claimed",
+    "noise_ratio": "the noise is not the profile's",
+    "kl_same_scene": "a darkened standard's histogram is unlike a real one's",
+    "kl": "the histogram is further from the standard's than --max-kl",
+}
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,12 @@ def verify(
     profile: ProfileArgument | None = None,
     standards: PathArgument | None = None,
     max_kl: float | None = None,
+    real: PathArgument | None = None,
 ) -> Verdict:
-    """Measure the level and noise of every sample, and put the verdict in the dataset's report.
+    """Measure every sample, compare synthetic frames with real ones, and report the verdict.
+
+    The real frames are the standards, the scenes' short exposures, and the windows of darks and
+    flats that the profile keeps. The verdict is also put in the dataset's report.
 
     Parameters
     ----------
@@ -68,6 +78,9 @@ def verify(
         Likewise.
     max_kl : float, optional
         Also fail a band whose histogram is further than this from the standard's.
+    real : path, optional
+        A folder of more real frames: darks that `calibrate` was not given, and dim frames, each
+        with a brighter one of the same scene.
 
     Returns
     -------
@@ -87,7 +100,9 @@ def verify(
     max_kl = None if max_kl is None else finite_number("max_kl", max_kl, 0)
     given = None if profile is None else as_profile(profile)
     opened = open_dataset(as_path("dataset", dataset), given, refuses_damage=False)
-    chart = opened.chart(optional_path("standards", standards))
+    standards = opened.find_standards(optional_path("standards", standards))
+    chart, claim = opened.chart(standards), claim_of(opened)
+    compared = check_dataset(opened, claim, standards, optional_path("real", real))
     by_crop: dict[str, list[ManifestEntry]] = {}
     for entry in opened.entries:
         by_crop.setdefault(entry.reference_raw, []).append(entry)
@@ -104,17 +119,31 @@ def verify(
         counts = [each.histograms for each in own if each.histograms is not None]
         bands.append(_judge_band(opened, chart, band, own, counts, max_kl))
         histograms[band.name] = counts
-    passed = not problems and all("failed" not in band.checks.values() for band in bands)
+    trust = trust_in(compared.checks, claim, opened.document.camera, _failures(bands, problems))
     result = Verdict(
-        passed=passed, verdict=_words(opened, chart, bands, passed), bands=bands, problems=problems
+        passed=not trust.causes,
+        verdict=trust.words + _open_checks(bands),
+        bands=bands,
+        problems=problems,
+        checked_against_real_frames=trust.is_checked,
+        causes=trust.causes,
+        covered=trust.coverage.covered,
+        not_covered=trust.coverage.not_covered,
+        to_shoot=trust.coverage.to_shoot,
+        real=compared.checks,
+        unused_frames=compared.unused,
     )
     listed = [f"{problem.sample}: {problem.reason}" for problem in problems[:_PROBLEMS_SHOWN]]
     sections = [
-        Section("Checks", _CHECKS_EXPLAINED, table=result.table()),
+        *real_sections(compared),
+        Section("The samples against their claims", _CHECKS_EXPLAINED, table=result.table()),
         Section(f"Bad samples: {len(problems)}", items=listed),
     ]
     try:
-        write_report(opened, chart, Findings(passed, result.verdict, sections, histograms))
+        lead = trust.lead + _open_checks(bands)
+        write_report(
+            opened, chart, Findings(lead, trust.tone, trust.summary([]), sections, histograms)
+        )
     except (OSError, InputError) as error:  # a dataset may be read-only, and the verdict stands
         log.warning("The report was not updated: %s", error)
     return result
@@ -253,41 +282,27 @@ def _under(value: float | None, limit: float) -> Status:
     return "undecided" if value is None else "passed" if value <= limit else "failed"
 
 
-def _dark_current_is_unchecked(dataset: Dataset, chart: StandardChart) -> bool:
-    """Unmeasured dark current is shown to be harmless only by real frames of about that time."""
-    wanted_s = dataset.document.exposure_s
-    times = [each.exposure_s for each in chart.standards if each.exposure_s]
-    near = [time for time in times if 1 / SAME_TIME_RATIO <= time / wanted_s <= SAME_TIME_RATIO]
-    # Where no standard states a time, it counts as the same everywhere.
-    return dataset.document.dark_current == "unmeasured" and bool(times) and not near
+def _failures(bands: list[BandVerdict], problems: list[Problem]) -> list[str]:
+    """Those that show without any real frame."""
+    causes = [
+        f"{_FAILED_CHECKS[check]} in the band {band.band} ({check})"
+        for band in bands
+        for check, status in band.checks.items()
+        if status == "failed"
+    ]
+    if problems:
+        first, count = problems[0], len({problem.sample for problem in problems})
+        others = f", and {count - 1} more samples have problems" if count > 1 else ""
+        causes.append(f"{first.sample}: {first.reason.rstrip('.')}{others}")
+    return causes
 
 
-def _words(dataset: Dataset, chart: StandardChart, bands: list[BandVerdict], passed: bool) -> str:
-    compared = any(band.kl_same_scene is not None for band in bands)
-    words = "Passed" if passed else "Failed"
-    if (name := dataset.document.camera.built_in) and not compared:
-        words += f": self-consistent only. {describe_built_in(name)}"
-    elif compared and _dark_current_is_unchecked(dataset, chart):
-        words += (
-            ": self-consistent only, since dark current is unmeasured and no standard has about "
-            "this exposure time."
-        )
-    elif not compared:
-        words += ": self-consistent only, since there are no standards at two levels."
-    elif dataset.document.camera.name == SIMULATED:
-        words += ": checked against real frames (here, a simulated camera's own captures)."
-    else:
-        words += ": checked against real frames."
-    if name and compared:
-        words += f" {describe_built_in(name)}"
-    open_checks = [
+def _open_checks(bands: list[BandVerdict]) -> str:
+    undecided = [
         f"{check} in {band.band}"
         for band in bands
         for check in ("level_ratio", "noise_ratio")
         if band.checks.get(check) == "undecided"
     ]
-    return words + (
-        f" Too few photons, or too many clipped pixels, to decide {', '.join(open_checks)}."
-        if open_checks
-        else ""
-    )
+    reason = " Too few photons, or too many clipped pixels, to decide"
+    return f"{reason} {', '.join(undecided)}." if undecided else ""

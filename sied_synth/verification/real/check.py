@@ -23,7 +23,7 @@ from sied_synth.threads import cores
 from sied_synth.verification.real.claim import Claim
 from sied_synth.verification.real.classifier import area_under_curve, patches_of
 from sied_synth.verification.real.comparisons import Comparison, Term, compare, judged_auc
-from sied_synth.verification.real.frames import Kind, RealFrame
+from sied_synth.verification.real.frames import Kind, RealFrame, kept_frames
 from sied_synth.verification.real.pairing import Pair, pair_up
 from sied_synth.verification.real.residuals import residuals_of
 from sied_synth.verification.real.tally import added, tally_of
@@ -76,9 +76,14 @@ class _Group(NamedTuple):
 def check_against_real(
     sets: list[list[RealFrame]], profile: Profile, claim: Claim, unused: list[LeftOut]
 ) -> RealResult:
-    """A frame's source is looked for in its own set. `unused` holds the frames not read."""
+    """Against the windows that the profile keeps, and the `sets` of other frames.
+
+    A frame's source is looked for in its own set. `unused` holds the frames that were not read.
+    """
     groups: dict[_Group, list[Pair]] = {}
-    for pair in (each for frames in sets for each in pair_up(frames, claim.most_electrons, unused)):
+    pairs = pair_up(list(kept_frames(profile)), claim.most_electrons, [])
+    pairs += [each for frames in sets for each in pair_up(frames, claim.most_electrons, unused)]
+    for pair in pairs:
         real = pair.real
         terms = claim.terms_for(real, profile.sensor)
         if terms - (set() if pair.source else {"gain"}):

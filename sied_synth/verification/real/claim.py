@@ -11,8 +11,9 @@ from sied_synth.verification.real.frames import RealFrame
 
 ALL_TERMS: frozenset[Term] = frozenset(get_args(Term))
 _DARK_CURRENT_TERMS: frozenset[Term] = frozenset(
-    ["hot pixels", "dark signal", "variance by region", "tails", "classifier"]
+    ["hot pixels", "dark signal", "tails", "classifier"]
 )
+_DARK_SHOT_TERMS: frozenset[Term] = frozenset(["read noise", "variance by region"])
 _SHORT_DARKS_S = 4.0  # in shorter darks, dark current adds little to an ordinary pixel's noise
 _DIM_ELECTRONS = 1000.0  # up to here, a bent transfer curve has the slope of its dark end
 _BRIGHTEST_PART = 10  # a picture's highlights are about this many times its mean
@@ -67,7 +68,7 @@ class Claim:
         return (
             ALL_TERMS
             - _DARK_CURRENT_TERMS
-            - ({"read noise"} if darks_s > _SHORT_DARKS_S else set())
+            - (_DARK_SHOT_TERMS if darks_s > _SHORT_DARKS_S else set())
         )
 
 

@@ -103,12 +103,15 @@ def kept_frames(profile: Profile) -> Iterator[RealFrame]:
 
 
 def read_frames(
-    paths: Sequence[Path], root: Path, kind: Kind, profile: Profile, unused: list[LeftOut]
+    paths: Sequence[Path], root: Path | None, kind: Kind, profile: Profile, unused: list[LeftOut]
 ) -> list[RealFrame]:
     """Frames that may show the same thing. Those that can't be read are added to `unused`."""
 
+    def name_of(path: Path) -> str:
+        return path.relative_to(root or path.parent).as_posix()
+
     def read(path: Path) -> tuple[RealFrame, RealFrame | None]:
-        return _read(path, path.relative_to(root).as_posix(), kind, profile)
+        return _read(path, name_of(path), kind, profile)
 
     found = []
     for path, reading in zip(paths, ahead(read, paths), strict=True):
@@ -116,7 +119,7 @@ def read_frames(
             found.append(reading.result())
         except InputError as error:
             reason = str(error).replace(f"{path} ", "it ").replace(f"{root}/", "").rstrip(".")
-            unused.append(LeftOut(file=path.relative_to(root).as_posix(), reason=reason))
+            unused.append(LeftOut(file=name_of(path), reason=reason))
     # Where flats serve again, say as standards, only their held-out windows can earn a pass.
     if any(whole.fitted and held_out and not held_out.fitted for whole, held_out in found):
         return [held_out for _, held_out in found if held_out]

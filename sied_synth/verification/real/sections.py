@@ -64,7 +64,9 @@ def _crops(view: View) -> Picture:
     low, high = np.quantile(view.crops, [0.002, 0.998])
     real, twin = ((view.crops - low) * (255 / max(high - low, 1))).clip(0, 255).astype(np.uint8)
     sheet = np.hstack([real, np.full((len(real), 3), 255, np.uint8), twin])
-    caption = f"{view.name}: real on the left and synthetic on the right, {low:.0f} to {high:.0f} DN"
+    caption = (
+        f"{view.name}: real on the left and synthetic on the right, {low:.0f} to {high:.0f} DN"
+    )
     return Picture(data_uri(encode_png(np.dstack([sheet] * 3)), "image/png"), caption, sharp=True)
 
 
