@@ -20,7 +20,7 @@ from sied_synth.frames.read import read_frame
 from sied_synth.sensor.kept_frames import KeptFrame, UsedAs, capture_mark, cut_windows
 from sied_synth.sensor.model import SensorModel
 
-_DARKS_AN_ISO, _LONGER_DARKS = 2, 4
+_DARKS_AN_ISO, _LONGER_DARKS = 3, 4
 _DIM_FLATS = 6  # three pairs, and then one bright flat to darken
 _SOURCE_SHARE = 0.7  # of the range: a brighter flat may no longer be linear
 

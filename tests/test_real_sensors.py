@@ -48,7 +48,7 @@ def test_the_three_lines(request, sensor):
             assert raw.other.iso_speed == 100
             assert raw.postprocess().shape[:2] == tuple(sample["crop"][:1:-1])
     if sensor == "basler":
-        assert verdict["verdict"] == "Passed: checked against real frames."
+        assert verdict["verdict"].startswith("Passed: checked against real frames at ISO 100")
         assert verdict["bands"][0]["kl_same_scene"] <= 0.005
     else:
         assert "self-consistent only" in verdict["verdict"]

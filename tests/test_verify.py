@@ -38,8 +38,6 @@ def failures(workspace, monkeypatch, *options):
         ["--seed", 2, "--source", "long"],
         ["--seed", 3, "--source", "short", "--iso", 100],
         ["--seed", 4, "--crop", "64x64", "--crops-per-scene", 8],
-        ["--noise", "eld"],
-        ["--noise", "poisson-gaussian"],
     ],
 )
 def test_right_datasets_pass(workspace, options):
@@ -48,6 +46,18 @@ def test_right_datasets_pass(workspace, options):
     assert verdict["passed"] and len(verdict["bands"]) == 3
     assert all(band[key] is not None for band in verdict["bands"] for key in KEYS.split())
     assert verdict["bands"][0]["checks"]["level_ratio"] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("noise", "lacks"), [("eld", "hot, warm or stuck pixels"), ("poisson-gaussian", "row noise")]
+)
+def test_simpler_models_have_the_claimed_level_and_noise_but_are_unlike_the_camera(
+    workspace, noise, lacks
+):
+    run(workspace, "generate", "--noise", noise)
+    verdict = run_json(workspace, "verify-kl", code=1)
+    assert not any("failed" in band["checks"].values() for band in verdict["bands"])
+    assert f"the {noise} noise model" in verdict["causes"][0] and lacks in verdict["verdict"]
 
 
 @pytest.mark.parametrize("factor", [0.8, 1.2])

@@ -28,7 +28,7 @@ LEAST_SIDE = 16
 _HELD_OUT_SHARE = 0.14  # of each side: the fit loses a sixth of a small sensor's flats
 _HELD_OUT_SIDE = 96  # nine such windows give a variance to 0.5%
 _FLAT_BLOCK = 16  # flats are fitted in blocks, so windows on this grid cost the fit no more
-_DARK_SIDE = 80  # two darks' windows then show a row noise that is half of what it should be
+_DARK_SIDE = 64  # three darks' windows then show a row noise that is half of what it should be
 _MARK_SIDE = 32  # noise makes these many pixels differ between any two captures
 
 

@@ -20,11 +20,11 @@ def harmonics(sigma_dn: float) -> int:
 
 
 def rounding_effect(
-    dark_dn: Array, sigma_dn: float, gain: float = 0.0, electrons: Array | float = 0.0
+    dark_dn: Array, sigma_dn: Array | float, gain: float = 0.0, electrons: Array | float = 0.0
 ) -> tuple[Array, Array]:
     """What rounding adds to the mean and to the variance of dark + Gaussian + gain x Poisson."""
     bias, variance = np.zeros_like(dark_dn), np.full_like(dark_dn, ROUNDING_VARIANCE)
-    for k in range(1, harmonics(sigma_dn) + 1):
+    for k in range(1, harmonics(max(float(np.min(sigma_dn)), 1e-3)) + 1):
         t, weight = 2 * math.pi * k, (-1) ** k / (math.pi * k)
         shot = electrons * complex(math.cos(t * gain) - 1, math.sin(t * gain))
         wave = np.exp(1j * t * (dark_dn % 1) - (sigma_dn * t) ** 2 / 2 + shot)

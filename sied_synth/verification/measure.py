@@ -153,12 +153,12 @@ def _undo_rounding(
     step, origin = 1.0, np.zeros_like(sensor.black_dn)
     if sensor.readout:
         step, origin = sensor.readout.summary.step_dn, sensor.readout.values_near(sensor.black_dn)
-    sigma = math.sqrt(np.mean(dark_variance)) / step
-    if not harmonics(sigma):
+    if not harmonics(math.sqrt(np.mean(dark_variance)) / step):
         return sensor.rounding_variance_dn2
     origins = tile_over(low.window.in_phase(origin).astype(np.float32), signal.shape)
     electrons = reference.signal.clip(0) * np.float32(scale / sensor.gain_dn_per_e)
     dark_steps = (low.values - signal - origins) / np.float32(step)
+    sigma = np.sqrt(dark_variance, dtype=np.float32) / np.float32(step)
     bias, variance = rounding_effect(dark_steps, sigma, sensor.gain_dn_per_e / step, electrons)
     signal -= bias * np.float32(step)
     return variance * np.float32(step**2)

@@ -62,7 +62,7 @@ def trust_in(
         own = " (here, a simulated camera's own captures)" if camera.name == SIMULATED else ""
         words = f"Passed: checked against real frames{own} at {', '.join(coverage.checked_at)}."
     elif claim.knows_dark_current or camera.built_in:
-        words = "Passed: self-consistent only, since no real dim frames could show a wrong gain."
+        words = "Passed: self-consistent only, since no real dim frames have confirmed the gain."
     else:
         words = (
             "Passed: self-consistent only, since dark current is unmeasured and no real dim "

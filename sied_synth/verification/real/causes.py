@@ -10,17 +10,19 @@ from sied_synth.verification.real.comparisons import Comparison, Term
 def causes_of(checks: list[RealCheck], noise_model: str) -> list[str]:
     """One for each term that failed, from the frames that it failed worst in."""
     failed = [(c, check) for check in checks for c in check.comparisons if c.status == "failed"]
-    causes = []
+    causes, named = [], None
     for term in get_args(Term):
-        if own := [each for each in failed if each[0].term == term]:
+        own = [each for each in failed if each[0].term == term]
+        if own and not (term == "classifier" and causes):  # it would only repeat them
             worst, check = max(own, key=lambda each: each[0].tolerances_off)
-            causes.append(f"in the {check.title}, {_describe(worst)}")
+            causes.append(describe(worst, None if check is named else check))
+            named = check
     if causes and noise_model != "calibrated":
         causes.insert(0, f"the {noise_model} noise model is unlike this camera")
     return causes
 
 
-def _describe(found: Comparison) -> str:
+def describe(found: Comparison, check: RealCheck | None) -> str:
     off, where = abs(found.difference), found.where and f" {found.where}"
     more, higher = ("more", "higher") if found.difference > 0 else ("less", "lower")
     sigma_off = abs(math.sqrt(max(1 + found.difference, 0)) - 1)
@@ -35,7 +37,7 @@ def _describe(found: Comparison) -> str:
         "drifted, or dark current, amplifier glow or a junk border differs",
         "neighbour correlation": f"neighbours{where} have a correlation {off:.2f} {higher} than "
         "ours, as where a filter mixes them",
-        "variance by region": f"the variance{where} is {off:.0%} {higher} than ours, as where "
+        "variance by region": f"the variance{where} is {off:.0%} {higher} than the rest would suggest, as where "
         "lens shading is corrected or an amplifier glows",
         "variance by colour": f"the variance{where} is {off:.0%} {higher} than ours, as where "
         "colours are scaled",
@@ -49,4 +51,4 @@ def _describe(found: Comparison) -> str:
         "gain": f"the shot noise shows a gain {off:.0%} {higher} than the profile's",
         "classifier": f"a classifier tells real noise from ours, with an AUC of {off + 0.5:.2f}",
     }
-    return descriptions[found.term]
+    return (f"in the {check.title}, " if check else "") + descriptions[found.term]

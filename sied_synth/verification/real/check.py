@@ -21,12 +21,12 @@ from sied_synth.sensor.profile import Profile
 from sied_synth.storage.documents import Model
 from sied_synth.threads import cores
 from sied_synth.verification.real.claim import Claim
-from sied_synth.verification.real.classifier import area_under_curve, patches_of
+from sied_synth.verification.real.classifier import area_under_curve, auc_between_real, patches_of
 from sied_synth.verification.real.comparisons import Comparison, Term, compare, judged_auc
 from sied_synth.verification.real.frames import Kind, RealFrame, kept_frames
 from sied_synth.verification.real.pairing import Pair, pair_up
 from sied_synth.verification.real.residuals import residuals_of
-from sied_synth.verification.real.tally import added, tally_of
+from sied_synth.verification.real.tally import tally_of
 from sied_synth.verification.real.views import View, view_of
 
 _GROUP_PIXELS = 700_000  # more would only shrink error bars that are far inside the tolerances
@@ -71,6 +71,7 @@ class _Group(NamedTuple):
     terms: frozenset[Term]
     has_the_time: bool
     dark_s: float | None
+    """To a tenth of a second, in which no sensor gathers much dark current."""
 
 
 def check_against_real(
@@ -85,10 +86,9 @@ def check_against_real(
     pairs += [each for frames in sets for each in pair_up(frames, claim.most_electrons, unused)]
     for pair in pairs:
         real = pair.real
-        terms = claim.terms_for(real, profile.sensor)
-        if terms - (set() if pair.source else {"gain"}):
+        if terms := claim.terms_for(real, profile.sensor) - (set() if pair.source else {"gain"}):
             passes, in_time = claim.can_be_passed_by(real), claim.has_time(real.exposure_s)
-            dark_s = None if pair.source else real.exposure_s
+            dark_s = None if pair.source else round(real.exposure_s or 0, 1)
             key = _Group(real.kind, real.sensor.iso, passes, terms, in_time, dark_s)
             groups.setdefault(key, []).append(pair)
     order = sorted(groups, key=lambda key: (not key.can_pass, key.kind, key.iso, key.dark_s or 0))
@@ -119,7 +119,9 @@ def _check_group(
     darks = min(profile.isos, key=lambda entry: abs(entry.iso - sensor.iso)).darks
     unlocated = min(sensor.fixed_sigma_dn**2 / sensor.read_variance_dn2, 1 / max(darks, 1))
     auc, auc_error = area_under_curve(patches)
-    comparisons = [*compare(added(tallies), sensor, unlocated), judged_auc(auc, auc_error)]
+    are_alike = group.kind == "darks"
+    comparisons = compare(tallies, are_alike, sensor, unlocated)
+    comparisons.append(judged_auc(auc, auc_error, auc_between_real(patches if are_alike else [])))
     times = [pair.real.exposure_s for pair in pairs if pair.real.exposure_s is not None]
     ends = [end for view in views for end in view.electrons] or [0.0]
     check = RealCheck(

@@ -14,6 +14,7 @@ _DARK_CURRENT_TERMS: frozenset[Term] = frozenset(
     ["hot pixels", "dark signal", "tails", "classifier"]
 )
 _DARK_SHOT_TERMS: frozenset[Term] = frozenset(["read noise", "variance by region"])
+_READOUT_S = 0.1  # a sensor gathers dark current for about this long even at no exposure
 _SHORT_DARKS_S = 4.0  # in shorter darks, dark current adds little to an ordinary pixel's noise
 _DIM_ELECTRONS = 1000.0  # up to here, a bent transfer curve has the slope of its dark end
 _BRIGHTEST_PART = 10  # a picture's highlights are about this many times its mean
@@ -56,9 +57,11 @@ class Claim:
         )
         if any((seconds or 0) >= each.from_exposure_s for each in sensor.unmodelled):
             return frozenset()  # it is known to differ, and samples like it fail by that name
-        if not self.has_iso(sensor.iso):
+        # The map of dark current holds much of the noise of the few darks that it was fitted to.
+        in_map = frame.kind == "darks" and frame.fitted and sensor.added_seconds > _SHORT_DARKS_S
+        if in_map or not self.has_iso(sensor.iso):
             return shared
-        if _are_near(seconds, wanted_s) or _are_near(seconds, darks_s):
+        if any(_are_near(seconds, other, _READOUT_S) for other in (wanted_s, darks_s)):
             return ALL_TERMS
         assert seconds is not None and darks_s is not None and wanted_s is not None
         if seconds > max(darks_s, wanted_s):
@@ -72,8 +75,8 @@ class Claim:
         )
 
 
-def _are_near(first_s: float | None, second_s: float | None) -> bool:
+def _are_near(first_s: float | None, second_s: float | None, least_s: float = 0.0) -> bool:
     """A time that is not stated counts as the same everywhere."""
     if first_s is None or second_s is None:
         return True
-    return max(first_s, second_s) <= SAME_TIME_RATIO * min(first_s, second_s)
+    return max(first_s, second_s) <= SAME_TIME_RATIO * max(min(first_s, second_s), least_s)

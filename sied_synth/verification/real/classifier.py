@@ -5,6 +5,7 @@ of 1, since the variance has comparisons of its own.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,15 @@ def _features(patches: Array) -> Array:
     correlation = fft.irfft2(abs(fft.rfft2(noise)) ** 2, (_SIDE, _SIDE))
     y, x = np.mgrid[: _MOST_LAG + 1, -_MOST_LAG : _MOST_LAG + 1].reshape(2, -1)[:, _MOST_LAG + 1 :]
     return np.asarray(np.c_[np.transpose(shape + ties), correlation[:, y, x]])
+
+
+def auc_between_real(frames: list[Patches]) -> float:
+    """The highest between one real frame and the next, which must show the same thing."""
+    aucs = [0.5]
+    for first, second in pairwise(frames):
+        if np.array_equal(first.window, second.window):
+            aucs.append(area_under_curve([first._replace(synthetic=second.real)])[0])
+    return max(aucs)
 
 
 def area_under_curve(frames: list[Patches]) -> tuple[float, float]:

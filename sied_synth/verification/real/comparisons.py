@@ -16,7 +16,7 @@ from sied_synth.verification.real.pairing import (
     DARK_CURRENT_TOLERANCE,
     LIGHTING_TOLERANCE,
 )
-from sied_synth.verification.real.tally import BATCHES, Tally, lags
+from sied_synth.verification.real.tally import BATCHES, Tally, added, lags
 
 Term = Literal[
     "levels",
@@ -31,8 +31,8 @@ Term = Literal[
     "tails",
     "row noise",
     "column noise",
-    "read noise",
     "gain",
+    "read noise",
     "classifier",
 ]
 """From the most specific to the least: a fault that fails one often fails later ones too."""
@@ -46,18 +46,19 @@ _VALUES_TOLERANCE = 0.2**2  # a gap at every 25th value
 _CLAMPING_TOLERANCE = 0.3  # of the peaks. Clamping takes nearly all of them
 _AUC_TOLERANCE = 0.15  # over guessing: about what the other tolerances leave room for
 # These allow a share of the two figures' mean, and a floor under which nobody could see them:
-_LINE_NOISE_TOLERANCE = 0.6, 0.002  # a sigma that is 1.36 times off; of the read variance
-_TAILS_TOLERANCE = 0.5, 2e-4  # of the pixels
+_LINE_NOISE_TOLERANCE = 0.4, 0.002  # a sigma that is 1.22 times off; of the read variance
+_TAILS_TOLERANCE = 0.35, 2e-4  # of the pixels
 _HOT_TOLERANCE = 0.5, 1e-4  # cosmic rays hit nearly as many pixels in a minute
 
-_MAIN_SIGMAS, _OTHER_SIGMAS = 4.5, 5.5  # chance then fails under one dataset in a thousand
-_MAIN_TERMS = "gain", "read noise", "row noise"
+# Chance then fails about one dataset in a thousand. The other terms are judged in many places each.
+_SIGMAS, _OTHER_SIGMAS = {"gain": 4.0, "read noise": 4.5, "row noise": 4.5}, 5.5
+_SUSPECT_SIGMAS = 3.0  # chance gives this in three of a thousand comparisons
 _DARK_TERMS = "hot pixels", "dark signal", "variance by line", "tails", "row noise", "column noise"
 _LEAST_READ_SHARE = 0.25  # of the variance: in brighter frames, shot noise would hide such faults
 _PROVEN_TOLERANCES = 2  # a pass needs the power to fail a fault of this many tolerances
 _LEAST_BATCHES = 20  # with fewer, an error bar is itself too uncertain
 _OTHER_TERM_ERROR = 0.02  # calibration knows the gain and the read variance about this well
-_PIXEL_SCATTER = 3.0  # the variance of one pixel's excess: 2 from the real one, 1 from two twins
+_PIXEL_SCATTER = 3.0  # the variance of one pixel's excess: 2 from the real one, up to 1 from twins
 _COMB_SIGMA_DN = 2  # a histogram's detail that is finer than this comes from the readout
 _PLACES = [
     f"at the {row} {column}".replace("middle ", "").replace("middle", "centre")
@@ -81,6 +82,12 @@ class Comparison(Model):
     def tolerances_off(self) -> float:
         return abs(self.difference) / self.tolerance
 
+    @property
+    def is_suspect(self) -> bool:
+        """Too far off to be trusted, and not far enough to rule out chance."""
+        bar = max(self.tolerance, _SUSPECT_SIGMAS * (self.error or math.inf))
+        return self.status == "undecided" and abs(self.difference) > bar
+
     def undecided(self) -> "Comparison":
         return self.model_copy(update={"status": "undecided"})
 
@@ -91,7 +98,7 @@ def judged(
     """It fails beyond both its tolerance and its error bar. A pass needs the power to fail."""
     if not (math.isfinite(difference) and math.isfinite(error) and math.isfinite(tolerance)):
         return Comparison(term=term, difference=0, error=None, tolerance=1, status="undecided")
-    bar = error * (_MAIN_SIGMAS if term in _MAIN_TERMS else _OTHER_SIGMAS)
+    bar = error * _SIGMAS.get(term, _OTHER_SIGMAS)
     status: Status = "undecided"
     if abs(difference) > max(tolerance, bar):
         status = "failed"
@@ -107,13 +114,25 @@ def judged(
     )
 
 
-def judged_auc(auc: float, error: float) -> Comparison:
+def judged_auc(auc: float, error: float, between_real: float) -> Comparison:
+    """`between_real` is the AUC with which real frames are told from each other."""
+    error = math.hypot(error, max(between_real - 0.5 - 2 * error, 0) / 2)
     return judged("classifier", max(auc - 0.5, 0), error, _AUC_TOLERANCE)
 
 
-def compare(tally: Tally, sensor: SensorState, unlocated_share: float) -> list[Comparison]:
-    """`unlocated_share` of a dark's variance may be a pattern too weak for the darks to locate."""
-    sums = {name: _leave_one_out(each) for name, each in tally.items() if name != "values"}
+def compare(
+    frames: list[Tally], are_alike: bool, sensor: SensorState, unlocated_share: float
+) -> list[Comparison]:
+    """Where the frames `are_alike`, what they differ by among themselves counts as error too.
+
+    `unlocated_share` of a dark's variance may be a pattern too weak for the darks to locate.
+    """
+    tally, alike = added(frames), frames if are_alike and len(frames) > 1 else []
+    sums = {
+        name: _leave_one_out(by_batch, [each[name].sum(axis=0) for each in alike])
+        for name, by_batch in tally.items()
+        if name != "values"
+    }
     with np.errstate(divide="ignore", invalid="ignore"):
         read_share = math.sqrt(sums["regression"][0, 0] / sums["used"][0].sum())
         found = [
@@ -137,17 +156,18 @@ def compare(tally: Tally, sensor: SensorState, unlocated_share: float) -> list[C
     return [c.undecided() if c.term in drowned and c.status == "passed" else c for c in found]
 
 
-def _leave_one_out(by_batch: Array) -> Array:
-    """(1 + batches, ...): the total, and then the total without each batch."""
+def _leave_one_out(by_batch: Array, by_frame: list[Array]) -> Array:
+    """(1 + batches + frames, ...): the total, then that without each batch, and each frame."""
     total = by_batch.sum(axis=0, keepdims=True)
-    return np.concatenate([total, total - by_batch])
+    return np.concatenate([total, total - by_batch, *(total - each for each in by_frame)])
 
 
 def _jackknifed(
     term: Term, figures: Array, tolerance: float, where: str = "", systematic: float = 0.0
 ) -> Comparison:
     """From a figure that was worked out for each row of `_leave_one_out`."""
-    error = math.hypot(math.sqrt((BATCHES - 1) * figures[1:].var()), systematic)
+    parts = filter(len, np.split(figures[1:], [BATCHES]))
+    error = math.hypot(math.sqrt(np.max([(len(p) - 1) * p.var() for p in parts])), systematic)
     return judged(term, float(figures[0]), error, float(tolerance), where)
 
 
@@ -160,7 +180,7 @@ def _worst(found: list[Comparison]) -> Comparison:
 
 
 def _of_shares(term: Term, shares: Array, tolerance: tuple[float, float]) -> Comparison:
-    """From a (1 + batches, 2) figure that is small and positive in both."""
+    """From a figure for real and twin, which is small and positive in both."""
     relative, floor = tolerance
     allowed = relative * max(shares[0].mean(), 0) + floor
     return _jackknifed(term, shares[:, 0] - shares[:, 1], allowed or math.nan)
@@ -210,7 +230,12 @@ def _dark_signal(levels: Array, sensor: SensorState) -> Comparison:
 
 
 def _neighbours(sums: Tally, period: int) -> Comparison:
-    correlation = sums["neighbours"] / sums["power"][:, None]
+    """Without what whole rows and columns have in common, which is compared by itself."""
+    x, y = np.transpose(lags(period))
+    products = sums["neighbours"] / sums["used"].sum(axis=1)[:, None, None]
+    for lines, along in ((sums["rows"], y == 0), (sums["columns"], x == 0)):
+        products[:, along] -= (lines[:, 1:3] / lines[:, :1])[:, None]
+    correlation = products / (sums["power"] / sums["used"].sum(axis=1)[:, None])[:, None]
     difference = correlation[..., 0] - correlation[..., 1]
     return _worst(
         [

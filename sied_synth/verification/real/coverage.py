@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from sied_synth.sensor.model import describe_ranges
+from sied_synth.verification.real.causes import describe
 from sied_synth.verification.real.check import RealCheck
 from sied_synth.verification.real.claim import Claim
 from sied_synth.verification.real.comparisons import Term
@@ -24,7 +25,12 @@ class Coverage:
 
 
 def coverage_of(checks: list[RealCheck], claim: Claim) -> Coverage:
-    telling = [check for check in checks if check.can_pass and check.terms("passed")]
+    doubts = [(c, check) for check in checks for c in check.comparisons if c.is_suspect]
+    doubted = {c.term for c, _ in doubts} | {
+        term for each in checks for term in each.terms("failed")
+    }
+    telling = [_without(check, doubted) for check in checks if check.can_pass]
+    telling = [check for check in telling if check.terms("passed")]
     lit = [check for check in telling if "gain" in check.terms("passed")]
     checked_at = [
         f"ISO {iso} ({_levels([c for c in lit if c.iso == iso])})"
@@ -36,13 +42,17 @@ def coverage_of(checks: list[RealCheck], claim: Claim) -> Coverage:
     other_isos = _other_isos(claim, {check.iso for check in lit})
     if other_isos:
         not_covered.append(other_isos)
-    time = f" of {claim.exposure_s:g} s" if claim.exposure_s else ""
+    time = f" of {claim.exposure_s:.3g} s" if claim.exposure_s else ""
     lacks_time = bool(time) and not any(claim.has_time(c.exposure_s) for c in telling)
     if lacks_time:
         not_covered.append(f"the exposure time{time}")
     if lit:
         not_covered += _other_levels(claim, telling, "read noise" in passed)
     not_covered += [", ".join(open_terms)] if open_terms else []
+    for found, check in doubts[:1]:
+        to_shoot.append(
+            f"More frames like the {check.title}. In those, {describe(found, None)}. That may be chance."
+        )
     if not lit or lacks_time or "read noise" in open_terms:
         to_shoot.append(
             f"A still scene at {_an_iso(claim)}, with an exposure{time or ' like the darks'}: once "
@@ -55,6 +65,12 @@ def coverage_of(checks: list[RealCheck], claim: Claim) -> Coverage:
         to_shoot.append(f"Two more darks{time}, for --real. Keep them out of calibrate.")
     covered = [_describe(check) for check in telling]
     return Coverage(checked_at, covered, [*not_covered, "saturated highlights"], to_shoot)
+
+
+def _without(check: RealCheck, terms: set[Term]) -> RealCheck:
+    """What is in doubt in one group of frames is not passed by another."""
+    kept = [each for each in check.comparisons if each.term not in terms]
+    return check.model_copy(update={"comparisons": kept})
 
 
 def _levels(checks: list[RealCheck]) -> str:

@@ -14,18 +14,22 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import MONO, colour_index, tile_over
 from sied_synth.sensor.image import SensorImage
+from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.sample import Recipe, synthesise
 from sied_synth.synthesis.source import Source
 from sied_synth.verification.real.pairing import BLACK_TOLERANCE, LIGHTING_TOLERANCE, Pair
 
-TWINS = 2
-"""A second twin shows how far apart two frames of the same kind lie."""
+# A second twin shows how far apart two frames of a kind lie. More sharpen a small frame's figures.
+_LEAST_TWINS, _MOST_TWINS, _TWIN_PIXELS = 2, 5, 500_000
 _BOX_SIDE, _MONO_BOX_SIDE = 9, 5  # both hold about 25 pixels of one colour
 _BOX_PIXELS = 25
 _MOST_TEXTURE = 0.25  # of the noise's variance, so that a slight shift or blur does no harm
 _SOURCE_NOISE_MARGIN = 2  # noise alone seldom doubles the power in a box
 _MISMATCH_SIGMAS = 6
 _WILD_SIGMAS = 5
+_FAINT_STEPS = 0.6  # above this sigma, rounding moves a mean by under a thousandth of a step
+_OFFSET_TRIALS = 6  # find an offset to 2% of the noise
+_HOT_SIGMAS = 2  # a weaker pattern holds a fitted dark's own noise, and must not weight its pixels
 _HOT_PIXEL_ERROR = 0.25  # a hot pixel's level changes by about this share from day to day
 
 
@@ -41,11 +45,14 @@ class Residuals:
     """1 where the picture is smooth, unsaturated, and the same in both."""
     excess: Array
     """The real pixel's squared noise less its twins'."""
+    twins_excess: Array
+    """The same for one twin against another, scaled to scatter as much as `excess` should."""
     read_share: Array
     """Of the expected variance."""
     shot_share: Array
     """Of the expected variance: the shot noise that synthesis adds to the source's."""
     variance_dn2: Array
+    step_dn: float
     light_dn: Array
     dark_signal_dn: Array
     level_difference_dn: Array
@@ -86,11 +93,10 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
     local_mean = _LocalMean(colours, _MONO_BOX_SIDE if pattern == MONO else _BOX_SIDE)
     read_sigma_dn = math.sqrt(sensor.read_variance_dn2)
 
-    # A dark's own offset is given to its twins, since it changes how faint noise is rounded.
-    offset_dn = (
-        0.0 if pair.source else float(np.clip(real.blocks.mean(), -read_sigma_dn, read_sigma_dn))
-    )
-    twins = [_twin(pair, noise_model, TWINS * seed + n, offset_dn) for n in range(TWINS)]
+    offsets_dn = np.zeros(len(real.windows)) if pair.source else _offsets_of_dark(pair, noise_model)
+    count = min(max(_TWIN_PIXELS // real.values.size, _LEAST_TWINS), _MOST_TWINS)
+    seeds = range(_MOST_TWINS * seed, _MOST_TWINS * seed + (count if pair.source else _LEAST_TWINS))
+    twins = [_twin(pair, noise_model, each, offsets_dn) for each in seeds]
     values = np.stack([real.values, *([image.values for image in twin] for twin in twins)])
     levels = values - np.float32(round(sensor.mean_black_dn))
     means = np.stack([local_mean(each) for each in levels])
@@ -100,6 +106,8 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
     pattern_power = (dark_signal - local_mean(dark_signal)) ** 2
     read = np.stack([np.broadcast_to(sensor.dark_variance_dn2(w), w.shape) for w in real.windows])
     read = (read + sensor.rounding_variance_dn2).astype(np.float32)
+    if real.fitted:  # the noise map holds some of these pixels' own noise
+        read = local_mean(read)
     gain = np.full((1, 1, 1), sensor.gain_dn_per_e * sensor.filter_power, np.float32)
     if sensor.gain_map is not None:
         gain = gain * np.stack([window.cut(sensor.gain_map) for window in real.windows])
@@ -111,7 +119,7 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
     allowed += LIGHTING_TOLERANCE * light + BLACK_TOLERANCE * read_sigma_dn
     used = (usable & (abs(difference) < allowed)).astype(np.float32)
 
-    weight = used / (variance + pattern_power)
+    weight = used / (variance + (pattern_power - _HOT_SIGMAS**2 * variance).clip(0))
     noise = (detail * np.sqrt(weight)).clip(-_WILD_SIGMAS, _WILD_SIGMAS)
     excess = noise[0] ** 2 - (noise[1:] ** 2).mean(axis=0)
     if pair.source:  # where the real frame has a little more light, it has more shot noise
@@ -124,12 +132,15 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
         noise=noise,
         used=used,
         excess=excess,
+        twins_excess=(noise[2] ** 2 - noise[1] ** 2)
+        * np.float32(math.sqrt(0.5 + 0.5 / len(twins))),
         read_share=read * weight,
         shot_share=(1 - kept_share) * gain * light * weight,
         variance_dn2=variance,
+        step_dn=_step_dn(sensor),
         light_dn=light,
         dark_signal_dn=dark_signal + np.float32(round(sensor.mean_black_dn) - sensor.mean_black_dn),
-        level_difference_dn=difference + np.float32(offset_dn),
+        level_difference_dn=difference + offsets_dn.astype(np.float32)[:, None, None],
         unmatched=unmatched.astype(np.float32),
         colours=colours,
     )
@@ -144,13 +155,35 @@ def _mean_by_colour(stack: Array, used: Array, colours: Array) -> Array:
     return np.asarray((sums / counts.clip(1))[:, colours])
 
 
-def _twin(pair: Pair, noise_model: str, seed: int, offset_dn: float) -> list[SensorImage]:
+def _offsets_of_dark(pair: Pair, noise_model: str) -> Array:
+    """How far each window lies from black. Twins get that too, since it changes how they round.
+
+    Where the noise is under one step, a mean doesn't follow its offset evenly. So the offset is
+    found by trial, halving the range in which it lies.
+    """
+    real, sensor = pair.real, pair.real.sensor
+    sigma_dn = math.sqrt(sensor.read_variance_dn2)
+    if sensor.analog_variance_dn2 > (_FAINT_STEPS * _step_dn(sensor)) ** 2:
+        return np.asarray(real.blocks.mean(axis=1).clip(-sigma_dn, sigma_dn))
+    offsets_dn, wanted = np.zeros(len(real.windows)), real.values.mean(axis=(1, 2))
+    for trial in range(1, _OFFSET_TRIALS + 1):
+        means = [image.values.mean() for image in _twin(pair, noise_model, 0, offsets_dn)]
+        offsets_dn += np.sign(wanted - means) * sigma_dn / 2**trial
+    return offsets_dn
+
+
+def _step_dn(sensor: SensorState) -> float:
+    return sensor.readout.summary.step_dn if sensor.readout else 1.0
+
+
+def _twin(pair: Pair, noise_model: str, seed: int, offsets_dn: Array) -> list[SensorImage]:
     """One seed for all the windows gives them one frame's row and column noise."""
     target, twin = pair.real.sensor.without_drift(), []
-    shift_dn = np.full(target.black_dn.shape, offset_dn) if offset_dn else None
-    for image, scale in zip((pair.source or pair.real).images, pair.scales.tolist(), strict=True):
+    images = (pair.source or pair.real).images
+    for image, scale, offset_dn in zip(images, pair.scales.tolist(), offsets_dn, strict=True):
         # At a scale of 0, nothing is left of a dark's own pixels.
         source = Source(image, noiseless=not pair.source)
+        shift_dn = np.full(target.black_dn.shape, offset_dn) if offset_dn else None
         recipe = Recipe(target, scale, seed, noise_model, black_shift_dn=shift_dn)
         twin.append(synthesise(recipe, source).image)
     return twin

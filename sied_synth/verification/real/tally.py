@@ -4,6 +4,8 @@ Each sum is kept apart for 64 batches of rows, or of columns. The scatter betwee
 own batches then gives each comparison its error bar.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -17,6 +19,8 @@ Tally = dict[str, Array]
 
 _BATCH_LINES = 4
 _VALUES = 1024  # the width of the histogram of values, around the frame's median
+_SIGMAS_A_MEAN_SIZE = 1.2533  # for a Gaussian. The mean size is less moved by tails than sigma is
+_LEAST_SIGMA_STEPS = 0.5  # a pixel that is only one step from its neighbours is in no tail
 _TAIL_FROM, _TAIL_TO = 3.3, 4.7  # a ramp in sigmas, since faint noise has only a few values
 
 
@@ -38,7 +42,7 @@ def tally_of(found: Residuals, period: int, frame_number: int) -> Tally:
         "excess by colour": _together([rows.dot(excess, mask) for mask in by_colour]),
         "power": _real_and_twin([rows.dot(each, each) for each in found.noise]),
         "neighbours": np.stack([_products(found, rows, *lag) for lag in lags(period)], axis=1),
-        "tails": _real_and_twin([rows.total(_in_tail(each, found.used)) for each in found.noise]),
+        "tails": _real_and_twin([rows.total(_in_tail(each, found)) for each in found.noise]),
         "pixels": rows.total(np.ones_like(found.used)),
         "unmatched": _together([rows.total(each) for each in found.unmatched]),
         "peaks": _together([rows.dot(_peaks(v, period), found.used) for v in found.values[:2]]),
@@ -93,10 +97,12 @@ def _products(found: Residuals, rows: _Batches, x: int, y: int) -> Array:
     return _real_and_twin(sums)
 
 
-def _in_tail(noise: Array, used: Array) -> Array:
+def _in_tail(noise: Array, found: Residuals) -> Array:
     """In the frame's own sigmas, so that a wrong variance doesn't count twice."""
-    sigma = np.sqrt(np.einsum("ijk,ijk", noise, noise) / max(used.sum(), 1)) or np.float32(1)
-    return np.asarray(((abs(noise) / sigma - _TAIL_FROM) / (_TAIL_TO - _TAIL_FROM)).clip(0, 1))
+    size = abs(noise)
+    sigma = _SIGMAS_A_MEAN_SIZE * float(size.sum() / max(found.used.sum(), 1))
+    sigma = max(sigma, _LEAST_SIGMA_STEPS * found.step_dn / math.sqrt(found.variance_dn2.mean()))
+    return np.asarray(((size / sigma - _TAIL_FROM) / (_TAIL_TO - _TAIL_FROM)).clip(0, 1))
 
 
 def _peaks(values: Array, period: int) -> Array:
@@ -142,7 +148,9 @@ def _lines(found: Residuals, batches: _Batches, of_columns: bool) -> Array:
         return tuple(np.einsum("abjhk->haj", stack.reshape(ACROSS, ACROSS, height, 2, -1)))
 
     uneven = found.excess - found.used * (found.excess.sum() / max(found.used.sum(), 1))
-    weight, real, *twins, excess = (
-        batches.add_lines(np.multiply(*halves(each))) for each in (found.used, *found.noise, uneven)
+    # Faint noise has a variance that follows each line's own offset, in twins as well.
+    stacks = found.used, *found.noise, uneven, found.twins_excess
+    weight, real, *twins, excess, usual = (
+        batches.add_lines(np.multiply(*halves(each))) for each in stacks
     )
-    return _together([weight, real, np.mean(twins, axis=0), excess])
+    return _together([weight, real, np.mean(twins, axis=0), excess - usual])
