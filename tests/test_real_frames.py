@@ -116,7 +116,7 @@ def test_a_published_noise_model_fails_by_its_name(lab, tmp_path, noise):
 
 def test_a_fault_that_bright_frames_hide_is_named_as_not_covered(lab, tmp_path):
     truth = replace(CAMERA, row_share=0.07, read_e=1.5 / 1.1)
-    verdict = against(lab, tmp_path, truth, electrons=(300, 2000))
+    verdict = against(lab, tmp_path, truth, electrons=(100, 600))
     assert verdict.passed
     not_covered = verdict.verdict.partition("Not covered")[2]
     assert all(term in not_covered for term in ("read noise", "row noise", "levels under"))

@@ -37,8 +37,8 @@ def describe(found: Comparison, check: RealCheck | None) -> str:
         "drifted, or dark current, amplifier glow or a junk border differs",
         "neighbour correlation": f"neighbours{where} have a correlation {off:.2f} {higher} than "
         "ours, as where a filter mixes them",
-        "variance by region": f"the variance{where} is {off:.0%} {higher} than the rest would suggest, as where "
-        "lens shading is corrected or an amplifier glows",
+        "variance by region": f"the variance{where} is {off:.0%} {higher} than the rest would "
+        "suggest, as where lens shading is corrected or an amplifier glows",
         "variance by colour": f"the variance{where} is {off:.0%} {higher} than ours, as where "
         "colours are scaled",
         "variance by line": f"the variance{where} is {math.sqrt(off):.0%} off, as where rows of "

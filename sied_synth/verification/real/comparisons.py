@@ -60,6 +60,7 @@ _LEAST_BATCHES = 20  # with fewer, an error bar is itself too uncertain
 _OTHER_TERM_ERROR = 0.02  # calibration knows the gain and the read variance about this well
 _PIXEL_SCATTER = 3.0  # the variance of one pixel's excess: 2 from the real one, up to 1 from twins
 _COMB_SIGMA_DN = 2  # a histogram's detail that is finer than this comes from the readout
+_LEAST_COUNT = 5  # added to a value's count, so that rare values weigh little
 _PLACES = [
     f"at the {row} {column}".replace("middle ", "").replace("middle", "centre")
     for row in ("top", "middle", "bottom")
@@ -187,22 +188,17 @@ def _of_shares(term: Term, shares: Array, tolerance: tuple[float, float]) -> Com
 
 
 def _emitted_values(counts: Array) -> Comparison:
-    """The squared distance between the histograms' fine detail, over the histogram's own square.
+    """The chi-square distance between the histograms' fine detail, for each pixel.
 
     A batch's product with itself is left out, so that counting noise adds nothing.
     """
-
-    def cross_products(by_batch: Array) -> Array:
-        own = np.einsum("bcv,bcv->bc", by_batch, by_batch, dtype=float)
-        total = by_batch.sum(axis=0, dtype=float)
-        with_rest = np.einsum("bcv,cv->bc", by_batch, total) - own
-        return np.asarray(with_rest.sum(axis=0) - 2 * np.r_[[np.zeros(3)], with_rest])
-
     seen = np.flatnonzero(counts.any(axis=(0, 1, 3)))
-    counts = counts[:, :, max(seen[0] - 8, 0) : seen[-1] + 9]
-    difference = counts[..., 0] - counts[..., 1]
-    detail = difference - gaussian_filter1d(difference, _COMB_SIGMA_DN)
-    distance = cross_products(detail) / cross_products((counts[..., 0] + counts[..., 1]) / 2)
+    counts = counts[:, :, max(seen[0] - 4 * _COMB_SIGMA_DN, 0) : seen[-1] + 4 * _COMB_SIGMA_DN + 1]
+    difference, usual = counts[..., 0] - counts[..., 1], counts.sum(axis=(0, 3)) / 2
+    scale = np.maximum(usual, gaussian_filter1d(usual, _COMB_SIGMA_DN)) + _LEAST_COUNT
+    detail = (difference - gaussian_filter1d(difference, _COMB_SIGMA_DN)) / np.sqrt(scale)
+    with_rest = np.einsum("bcv,bcv->bc", detail, detail.sum(axis=0) - detail, dtype=float)
+    distance = (_leave_one_out(2 * with_rest, []) - with_rest.sum(axis=0)) / usual.sum(axis=1)
     return _worst(
         [
             _jackknifed("emitted values", distance[:, colour], _VALUES_TOLERANCE, where)

@@ -51,7 +51,8 @@ def coverage_of(checks: list[RealCheck], claim: Claim) -> Coverage:
     not_covered += [", ".join(open_terms)] if open_terms else []
     for found, check in doubts[:1]:
         to_shoot.append(
-            f"More frames like the {check.title}. In those, {describe(found, None)}. That may be chance."
+            f"More frames like the {check.title}. In those, {describe(found, None)}. "
+            "That may be chance."
         )
     if not lit or lacks_time or "read noise" in open_terms:
         to_shoot.append(

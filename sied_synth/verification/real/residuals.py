@@ -15,7 +15,7 @@ from sied_synth.compiled import Array
 from sied_synth.frames.cfa import MONO, colour_index, tile_over
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
-from sied_synth.synthesis.sample import Recipe, synthesise
+from sied_synth.synthesis.sample import Recipe, applied_terms, synthesise
 from sied_synth.synthesis.source import Source
 from sied_synth.verification.real.pairing import BLACK_TOLERANCE, LIGHTING_TOLERANCE, Pair
 
@@ -105,7 +105,8 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
     dark_signal = levels[1] - np.stack([image.signal() for image in twins[0]])
     pattern_power = (dark_signal - local_mean(dark_signal)) ** 2
     read = np.stack([np.broadcast_to(sensor.dark_variance_dn2(w), w.shape) for w in real.windows])
-    read = (read + sensor.rounding_variance_dn2).astype(np.float32)
+    model_adds = applied_terms(noise_model, sensor).pixel_variance_dn2 - sensor.pixel_sigma_dn**2
+    read = (read + sensor.rounding_variance_dn2 + model_adds).astype(np.float32)
     if real.fitted:  # the noise map holds some of these pixels' own noise
         read = local_mean(read)
     gain = np.full((1, 1, 1), sensor.gain_dn_per_e * sensor.filter_power, np.float32)
