@@ -96,7 +96,8 @@ def test_a_camera_that_differs_in_one_way_fails_and_that_is_named_first(
 
 
 def test_junk_columns_that_the_profile_lacks_are_named(lab, tmp_path):
-    verdict = against(lab, tmp_path, replace(CAMERA, traits=[traits.JunkColumns()]))
+    junk = replace(CAMERA, traits=[traits.JunkColumns()])
+    verdict = against(lab, tmp_path, junk, electrons=(0.15, 15, 400))
     assert re.search("right is .* junk border", verdict.verdict)
 
 

@@ -5,7 +5,7 @@ A minority that doesn't is left out. Where there is no majority, they are refuse
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import first_few
@@ -16,6 +16,7 @@ _DOUBTFUL_NOISE = 1.4  # enough where hot pixels or the other standards speak fo
 _ODD_NOISE = 1.25  # enough where its name or its hot pixels speak for another camera too
 _ODD_HOT_PIXELS, _NO_HOT_PIXELS = 1.5, 0.4  # of their height in the darks
 _LABEL_ERROR = 1.14  # either way. Two readings of a cheap lux meter differ by less than 1.3
+_FOLDERS_FOR_OFFSET = 3  # a line with an offset passes through any two
 _VOTING_ERRORS, _SURE_ERRORS = 3, 5  # it takes more to leave a standard out than to count it
 
 
@@ -67,6 +68,26 @@ def vote_on_camera(standards: list[Testimony]) -> dict[str, str]:
     return reasons
 
 
+def _lifted_by_dark_signal(standards: list[Testimony]) -> dict[str, str]:
+    """The dim ones, if all would be on one line but for a signal that they share.
+
+    Their labels are then right and the profile's black is not, which verification will name.
+    """
+    if len({each.folder for each in standards}) < _FOLDERS_FOR_OFFSET:
+        return {}
+    dimmest, *_, brightest = sorted(standards, key=lambda each: each.light)
+    low, high = (math.sqrt(math.prod(each.light)) for each in (dimmest, brightest))
+    shared_e = (dimmest.electrons * high - brightest.electrons * low) / max(high - low, 1e-30)
+    without = [replace(each, electrons=each.electrons - shared_e) for each in standards]
+    lifted = [s.name for s in standards if abs(shared_e) > (_LABEL_ERROR - 1) * s.electrons]
+    on_one_line = all(a.agrees_with(b, _VOTING_ERRORS) for a in without for b in without)
+    reason = (
+        f"all the standards have {shared_e:+.2g} electrons that are no light, which is too much of "
+        "this one's signal. Their black or dark current is not the profile's"
+    )
+    return dict.fromkeys(lifted, reason) if on_one_line and brightest.name not in lifted else {}
+
+
 def vote_on_light(standards: list[Testimony]) -> dict[str, str]:
     """The reason for each standard that is off the others' line. Raises InputError at a tie."""
     if all(a.agrees_with(b, _SURE_ERRORS) for a in standards for b in standards):
@@ -98,6 +119,8 @@ def vote_on_light(standards: list[Testimony]) -> dict[str, str]:
 
     leader = max(voters, key=lambda each: (lead(each), each.electrons / each.error_e), default=None)
     if leader is None or lead(leader) <= 0:
+        if lifted := _lifted_by_dark_signal(standards):
+            return lifted
         listed = first_few([f"{each.name} {each.slope:.3g}" for each in standards])
         raise InputError(
             "The standards are not on one line, and no majority settles it. Their electrons for a "

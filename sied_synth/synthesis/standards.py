@@ -51,6 +51,8 @@ class Standards:
     left_out: list[LeftOut]
     unused: list[Unused]
     """What is no frame."""
+    of_other_cameras: frozenset[str]
+    """Those of `left_out` that are of another camera or ISO than most. The rest are mislabelled."""
 
 
 def standards_digest(folder: Path, hash_file: FileHash = file_hash) -> str:
@@ -88,6 +90,7 @@ def _screen(folder: Path, profile: Profile) -> Standards:
             f"No standard in {folder} agrees with the profile. For {name}, {reason}. Correct the "
             "standards' ISO, or give standards and a profile of one camera."
         )
+    of_other_cameras = frozenset(left_out if len(left_out) < len(standards) else ())
     for setting in ("exposure_s", "f_number"):
         _need_all_or_none(standards, setting)
     left_out |= vote_on_light([each.testimony for each in standards])
@@ -96,6 +99,7 @@ def _screen(folder: Path, profile: Profile) -> Standards:
         sorted(kept, key=lambda each: each.electrons),
         [LeftOut(file=name, reason=reason) for name, reason in sorted(left_out.items())],
         listing.unused,
+        of_other_cameras,
     )
 
 

@@ -11,6 +11,7 @@ from sied_synth.frames.scenes import find_scenes
 from sied_synth.sensor.documents import LeftOut
 from sied_synth.sensor.model import IsoRange
 from sied_synth.sensor.profile import Profile
+from sied_synth.synthesis.standards import screen_standards
 from sied_synth.verification.real.check import RealResult, check_against_real
 from sied_synth.verification.real.claim import Claim
 from sied_synth.verification.real.frames import RealFrame, read_frames
@@ -43,7 +44,11 @@ def check_dataset(
     profile, unused = dataset.need_profile(), list[LeftOut]()
     sets = []
     if standards:
-        paths = need_frames(standards, "standards")
+        # A wrong label does no harm here, since each frame's own light is measured.
+        others = {
+            standards / name for name in screen_standards(standards, profile).of_other_cameras
+        }
+        paths = [path for path in need_frames(standards, "standards") if path not in others]
         sets.append(read_frames(paths, standards, "standards", profile, unused))
     if real:
         sets.append(
