@@ -187,13 +187,28 @@ def test_other_frames_are_sorted_by_what_they_show(bright_lab, tmp_path):
 def test_standards_whose_lamp_changed_colour_or_whose_chart_moved_dont_fail(lab, tmp_path):
     shoot_standards(tmp_path, CAMERA, ISO, electrons=(0.15, 150))
     shoot_standards(tmp_path, CAMERA, ISO, electrons=(15,), tint=(1.15, 1, 0.85))
-    moved = shoot_standards(tmp_path, CAMERA, ISO, electrons=(40,)) / "0.4/chart.dng"
-    frame = ss.read_frame(moved)
-    moved.unlink()
-    ss.write_dng(replace(frame, mosaic=np.roll(frame.mosaic, 100, axis=1)), moved)
+    shoot_standards(tmp_path, CAMERA, ISO, electrons=(40,), moved=100)
     verdict = ss.verify(lab / "dataset", standards=tmp_path)
     assert not standards_in(verdict).terms("failed")
     assert [each.file for each in verdict.unused_frames] == ["0.4/chart.dng"]
+
+
+def test_a_standard_of_another_camera_is_left_out_and_fails_nothing(lab, tmp_path):
+    shoot_standards(tmp_path, replace(CAMERA, seed=1, read_e=2.5), ISO, electrons=(0.5,))
+    assert against(lab, tmp_path, CAMERA).checked_against_real_frames
+
+
+@pytest.mark.parametrize(("gain", "passed"), [(1, True), (1.12, False)])
+def test_the_scenes_short_exposures_are_real_frames_too(bright_lab, tmp_path, gain, passed):
+    truth, rng = replace(CAMERA, **with_gain(gain)), np.random.default_rng(3)
+    for index in range(3):
+        light = texture(CAMERA, index)
+        ss.write_dng(truth.capture(6000 * light, 100, rng, 10), tmp_path / f"s/long/{index}.dng")
+        ss.write_dng(truth.capture(8 * light, ISO, rng, 1), tmp_path / f"s/short/{index}.dng")
+    ss.generate(tmp_path / "s", bright_lab / "profile", tmp_path / "made", **SETTINGS)
+    verdict = ss.verify(tmp_path / "made")
+    assert verdict.passed == verdict.checked_against_real_frames == passed
+    assert "short exposures at ISO 1600" in (verdict.covered if passed else verdict.causes)[0]
 
 
 def test_the_fit_never_sees_the_held_out_windows_of_flats(lab, tmp_path):

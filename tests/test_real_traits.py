@@ -1,12 +1,15 @@
 """Two real sensors that are far from ideal: a cooled CCD, and an 8-bit CMOS with a bent curve."""
 
+import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import sied_synth as ss
-from tests.helpers import real_data
+from sied_synth.storage.documents import seal
+from tests.helpers import copy_of, real_data
 
 
 def calibrated(name, tmp_path_factory):
@@ -104,3 +107,45 @@ def test_a_flat_on_a_bent_curve_is_darkened_to_each_dimmer_ones_variance(cmos, b
 
 def test_only_the_saturated_flats_of_the_bent_sensor_are_left_out(cmos):
     assert all("step092" in each.file for each in cmos.document.left_out)
+
+
+def verdict_with_gain(name, profile, times, folder, **settings):
+    """Of a dataset made from two of the sensor's flats, with the profile's gain changed."""
+    document = json.loads((copy_of(profile.path, folder / "profile") / "profile.json").read_text())
+    document["isos"][0]["gain_dn_per_e"] *= times
+    (folder / "profile/profile.json").write_text(seal(document))
+    scenes, flats = folder / "scenes", sorted(real_data(f"{name}/flats").iterdir())
+    scenes.mkdir()
+    for path in (*flats[len(flats) // 2 :][:2], *real_data(name).glob("sensor.toml")):
+        shutil.copy(path, scenes)
+    ss.generate(
+        scenes, folder / "profile", folder / "made", electrons=(1, 10), crop=128, **settings
+    )
+    return ss.verify(folder / "made", real=next(real_data(name).glob("to-predict"), None))
+
+
+@pytest.fixture(scope="module", params=["basler-ccd", "imx296", "cmos-8-bit"])
+def with_dim_flats(request, tmp_path_factory):
+    return request.param, calibrated(request.param, tmp_path_factory)
+
+
+@pytest.mark.parametrize("times", [1, 0.8, 1.2])
+def test_real_flats_pass_a_profile_and_fail_it_with_another_gain(with_dim_flats, times, tmp_path):
+    name, profile = with_dim_flats
+    shutter = 0.003 if name == "imx296" else None  # between its darks' time and its flats'
+    verdict = verdict_with_gain(name, profile, times, tmp_path, shutter=shutter)
+    print(verdict.verdict)
+    assert verdict.passed == verdict.checked_against_real_frames == (times == 1)
+    assert (
+        times == 1 or f"{'lower' if times > 1 else 'higher'} than the profile's" in verdict.verdict
+    )
+
+
+@pytest.mark.parametrize("times", [1, 0.8, 1.2])
+def test_the_ccds_unfitted_darks_pass_but_its_flats_are_too_bright_to_tell(ccd, times, tmp_path):
+    verdict = verdict_with_gain("sbig-ccd", ccd, times, tmp_path, shutter=60, temperature=-5)
+    assert verdict.passed == (times == 1) and not verdict.checked_against_real_frames
+    if times == 1:
+        assert verdict.covered[0].startswith("darks at ISO 100, 60 s: all but gain")
+    else:  # the dark current is held in electrons
+        assert "dark current" in verdict.causes[0]

@@ -118,7 +118,9 @@ def test_a_dim_source_clipped_at_black_fails(workspace, monkeypatch, clip):
                 dark,
             ),
         )
-    if clip:
+    if clip == "on reading":  # the pair's two exposures then disagree on black
+        assert "show a black +" in run(workspace, "generate", *options, code=1).stderr
+    elif clip:
         assert "level_ratio" in failures(workspace, monkeypatch, *options)["0.0003-0.001"]
     else:
         run(workspace, "generate", *options)

@@ -27,10 +27,12 @@ def shoot_scenes(folder, camera, iso, count=2):
     return folder
 
 
-def shoot_standards(folder, camera, iso, electrons=CHART_ELECTRONS, seed=0, tint=(1, 1, 1)):
+def shoot_standards(
+    folder, camera, iso, electrons=CHART_ELECTRONS, seed=0, tint=(1, 1, 1), moved=0
+):
     """A chart at these mean levels. Each folder's lux is a hundredth of its level."""
     rng, colours = np.random.default_rng([seed, 13]), chart_reflectance(camera.width, camera.height)
-    chart = mosaic_of(colours * tint, camera.capture(0, iso, rng).cfa)
+    chart = mosaic_of(np.roll(colours, moved, axis=1) * tint, camera.capture(0, iso, rng).cfa)
     for level in electrons:
         frame = camera.capture(level * chart / chart.mean(), iso, rng)
         ss.write_dng(frame, folder / f"{level / 100:g}" / "chart.dng")

@@ -191,6 +191,7 @@ def generate(
         *collect_scenes(own, foreign, pictures),
         output_folder("out", out),
         whole_photos,
+        own,
     )
     files = (path for scene in request.scenes.values() for path in scene.files)
     output = open_output(request.out, [own, foreign, pictures, opened.path, *files])

@@ -50,6 +50,8 @@ class Request:
     foreign: frozenset[str]
     out: Path
     whole_photos: bool = False
+    own_scenes: Path | None = None
+    """The folder or list that the camera's own scenes are from."""
     decoded: DecodedFrames = field(default_factory=DecodedFrames)
 
 
@@ -98,6 +100,9 @@ def make_plan(request: Request, earlier: DatasetDocument | None) -> DatasetDocum
     if not earlier:
         previews.refuse_if_all_disagree()
     document = document.model_copy(update={"scenes": split_scenes(previews, out)})
+    if document.format_version > 1 and any(scene.short for scene in scenes.values()):
+        scenes_path = request.own_scenes and relative_to(request.own_scenes, out)
+        document = document.model_copy(update={"scenes_path": scenes_path})
     if document == earlier:
         return document
     basis, _ = dark_current_basis(document, profile.sensor)

@@ -8,7 +8,7 @@ from sied_synth.storage.files import digest_of
 
 # These may change as a dataset is moved or grows, while the chosen samples stay as they are.
 _NOT_OF_THE_SAMPLES: dict[str, Any] = {
-    **dict.fromkeys(["format_version", "scenes", "bands", "dark_current"], True),
+    **dict.fromkeys(["format_version", "scenes", "scenes_path", "bands", "dark_current"], True),
     "profile": {"path"},
     "standards": {"path"},
 }

@@ -39,6 +39,11 @@ class Testimony:
     def slope(self) -> float:
         return self.electrons / math.sqrt(self.light[0] * self.light[1])
 
+    @property
+    def has_the_profiles_hot_pixels(self) -> bool:
+        least, most = self.noise.hot_pixels
+        return least < _ODD_HOT_PIXELS and most > 1 / _ODD_HOT_PIXELS
+
     def agrees_with(self, other: "Testimony", errors: float) -> bool:
         (low, high), (other_low, other_high) = self._slopes(errors), other._slopes(errors)
         return low <= other_high and other_low <= high

@@ -90,7 +90,9 @@ def _screen(folder: Path, profile: Profile) -> Standards:
             f"No standard in {folder} agrees with the profile. For {name}, {reason}. Correct the "
             "standards' ISO, or give standards and a profile of one camera."
         )
-    of_other_cameras = frozenset(left_out if len(left_out) < len(standards) else ())
+    # Where the rest don't vouch for the profile, it may be the profile that is another camera's.
+    vouching = sum(each.testimony.has_the_profiles_hot_pixels for each in standards)
+    of_other_cameras = frozenset(left_out if len(left_out) < vouching else ())
     for setting in ("exposure_s", "f_number"):
         _need_all_or_none(standards, setting)
     left_out |= vote_on_light([each.testimony for each in standards])

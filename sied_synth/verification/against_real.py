@@ -80,6 +80,6 @@ def _short_exposures(dataset: Dataset) -> list[list[RealFrame]]:
     sampled = {entry.scene for entry in dataset.entries}
     pairs = [(s.short, s.long) for s in scenes if s.short and s.long.stem in sampled]
     # Calibration looks at the first scene and at others evenly spread, so these lie between.
-    step = len(pairs) // _SCENES + 1
-    chosen = pairs[step // 2 :: step]
+    step = max(len(pairs) // _SCENES, 1)
+    chosen = pairs[step // 2 :: step][:_SCENES]
     return [read_frames(both, None, "short exposures", profile, []) for both in chosen]
