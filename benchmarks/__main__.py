@@ -21,6 +21,7 @@ ALL = (
     "restoration",
     "everything",
     "accuracy",
+    "verdicts",
 )
 
 for name in sys.argv[1:] or ALL:

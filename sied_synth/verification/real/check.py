@@ -24,6 +24,7 @@ from sied_synth.verification.real.claim import Claim
 from sied_synth.verification.real.classifier import area_under_curve, auc_between_real, patches_of
 from sied_synth.verification.real.comparisons import Comparison, Term, compare, judged_auc
 from sied_synth.verification.real.frames import Kind, RealFrame, kept_frames
+from sied_synth.verification.real.leeway import Leeway, leeway_at
 from sied_synth.verification.real.pairing import Pair, pair_up
 from sied_synth.verification.real.residuals import residuals_of
 from sied_synth.verification.real.tally import tally_of
@@ -82,19 +83,21 @@ def check_against_real(
     A frame's source is looked for in its own set. `unused` holds the frames that were not read.
     """
     groups: dict[_Group, list[Pair]] = {}
-    pairs = pair_up(list(kept_frames(profile)), claim.most_electrons, [])
+    kept = list(kept_frames(profile))
+    pairs = pair_up(kept, claim.most_electrons, [])
     pairs += [each for frames in sets for each in pair_up(frames, claim.most_electrons, unused)]
     for pair in pairs:
         real = pair.real
-        if terms := claim.terms_for(real, profile.sensor) - (set() if pair.source else {"gain"}):
+        if terms := claim.terms_for(real, profile.sensor):
             passes, in_time = claim.can_be_passed_by(real), claim.has_time(real.exposure_s)
             dark_s = None if pair.source else round(real.exposure_s or 0, 1)
             key = _Group(real.kind, real.sensor.iso, passes, terms, in_time, dark_s)
             groups.setdefault(key, []).append(pair)
     order = sorted(groups, key=lambda key: (not key.can_pass, key.kind, key.iso, key.dark_s or 0))
     with ThreadPoolExecutor(cores()) as pool:
-        check = partial(_check_group, profile, claim)
-        found = list(pool.map(check, order, [_enough(groups[key]) for key in order]))
+        check = partial(_check_group, claim)
+        leeways = [leeway_at(key.iso, profile, kept) for key in order]
+        found = list(pool.map(check, order, leeways, [_enough(groups[key]) for key in order]))
     found += [(each, []) for each in _other_levels(sets, profile, claim)]
     return RealResult([check for check, _ in found], [views for _, views in found], unused)
 
@@ -107,7 +110,7 @@ def _enough(pairs: list[Pair]) -> list[Pair]:
 
 
 def _check_group(
-    profile: Profile, claim: Claim, group: _Group, pairs: list[Pair]
+    claim: Claim, group: _Group, leeway: Leeway, pairs: list[Pair]
 ) -> tuple[RealCheck, list[View]]:
     sensor, tallies, patches, views = pairs[0].real.sensor, [], [], []
     for number, pair in enumerate(pairs):
@@ -115,12 +118,9 @@ def _check_group(
         tallies.append(tally_of(found, sensor.period, number))
         patches.append(patches_of(found))
         views.append(view_of(pair.real, found))
-    # The mean of n darks can't locate a pattern that is weaker than their noise over n.
-    darks = min(profile.isos, key=lambda entry: abs(entry.iso - sensor.iso)).darks
-    unlocated = min(sensor.fixed_sigma_dn**2 / sensor.read_variance_dn2, 1 / max(darks, 1))
     auc, auc_error = area_under_curve(patches)
     are_alike = group.kind == "darks"
-    comparisons = compare(tallies, are_alike, sensor, unlocated)
+    comparisons = compare(tallies, are_alike, sensor, leeway)
     comparisons.append(judged_auc(auc, auc_error, auc_between_real(patches if are_alike else [])))
     times = [pair.real.exposure_s for pair in pairs if pair.real.exposure_s is not None]
     ends = [end for view in views for end in view.electrons] or [0.0]

@@ -48,6 +48,11 @@ class Claim:
         return not frame.fitted and self.has_iso(frame.sensor.iso) and in_time
 
     def terms_for(self, frame: RealFrame, model: SensorModel) -> frozenset[Term]:
+        """The comparisons that count. Darks show no gain, and flats are matched in every window."""
+        blind = {"darks": {"gain"}, "flats": {"dark signal"}}.get(frame.kind, set())
+        return self._shared_with_samples(frame, model) - blind
+
+    def _shared_with_samples(self, frame: RealFrame, model: SensorModel) -> frozenset[Term]:
         """A frame unlike the samples may differ in ways that they don't. Its gain always counts."""
         sensor, seconds = frame.sensor, frame.exposure_s
         darks_s = model.state_at(sensor.iso).exposure_s

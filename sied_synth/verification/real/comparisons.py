@@ -11,6 +11,7 @@ from sied_synth.compiled import Array
 from sied_synth.sensor.state import SensorState
 from sied_synth.storage.documents import Model
 from sied_synth.verification.estimate import Status
+from sied_synth.verification.real.leeway import Leeway
 from sied_synth.verification.real.pairing import (
     BLACK_TOLERANCE,
     DARK_CURRENT_TOLERANCE,
@@ -122,12 +123,9 @@ def judged_auc(auc: float, error: float, between_real: float) -> Comparison:
 
 
 def compare(
-    frames: list[Tally], are_alike: bool, sensor: SensorState, unlocated_share: float
+    frames: list[Tally], are_alike: bool, sensor: SensorState, leeway: Leeway
 ) -> list[Comparison]:
-    """Where the frames `are_alike`, what they differ by among themselves counts as error too.
-
-    `unlocated_share` of a dark's variance may be a pattern too weak for the darks to locate.
-    """
+    """Where the frames `are_alike`, what they differ by among themselves counts as error too."""
     tally, alike = added(frames), frames if are_alike and len(frames) > 1 else []
     sums = {
         name: _leave_one_out(by_batch, [each[name].sum(axis=0) for each in alike])
@@ -144,12 +142,12 @@ def compare(
             _of_shares("hot pixels", sums["unmatched"] / sums["pixels"][:, None], _HOT_TOLERANCE),
             _dark_signal(sums["levels"], sensor),
             _neighbours(sums, sensor.period),
-            *_variance_by_class(sums),
+            *_variance_by_class(sums, leeway.unsteady * read_share),
             _of_shares(
                 "tails", sums["tails"] / sums["used"].sum(axis=1)[:, None], _TAILS_TOLERANCE
             ),
             *_line_noise(sums, read_share),
-            *_gain_and_read_noise(sums["regression"], sensor, unlocated_share),
+            *_gain_and_read_noise(sums["regression"], sensor, leeway),
         ]
     if np.count_nonzero(tally["used"].sum(axis=1)) < _LEAST_BATCHES:
         return [judged(each.term, 0, math.inf, 1) for each in found]
@@ -193,6 +191,8 @@ def _emitted_values(counts: Array) -> Comparison:
     A batch's product with itself is left out, so that counting noise adds nothing.
     """
     seen = np.flatnonzero(counts.any(axis=(0, 1, 3)))
+    if not len(seen):
+        return judged("emitted values", 0, math.inf, 1)
     counts = counts[:, :, max(seen[0] - 4 * _COMB_SIGMA_DN, 0) : seen[-1] + 4 * _COMB_SIGMA_DN + 1]
     difference, usual = counts[..., 0] - counts[..., 1], counts.sum(axis=(0, 3)) / 2
     scale = np.maximum(usual, gaussian_filter1d(usual, _COMB_SIGMA_DN)) + _LEAST_COUNT
@@ -243,13 +243,13 @@ def _neighbours(sums: Tally, period: int) -> Comparison:
     )
 
 
-def _variance_by_class(sums: Tally) -> Iterator[Comparison]:
+def _variance_by_class(sums: Tally, unsteady: float) -> Iterator[Comparison]:
     """Each class's excess variance, less that of all the pixels."""
     overall = (sums["excess"].sum(axis=1) / sums["used"].sum(axis=1))[:, None]
     by_region = sums["excess"] / sums["used"] - overall
     yield _worst(
         [
-            _jackknifed("variance by region", by_region[:, n], _CLASS_TOLERANCE, where)
+            _jackknifed("variance by region", by_region[:, n], _CLASS_TOLERANCE, where, unsteady)
             for n, where in enumerate(_PLACES)
         ]
     )
@@ -277,32 +277,29 @@ def _line_noise(sums: Tally, read_share: float) -> Iterator[Comparison]:
     yield _of_shares("column noise", columns, _LINE_NOISE_TOLERANCE)
 
 
-def _gain_and_read_noise(
-    sums: Array, sensor: SensorState, unlocated_share: float
-) -> Iterator[Comparison]:
+def _gain_and_read_noise(sums: Array, sensor: SensorState, leeway: Leeway) -> Iterator[Comparison]:
     """Least squares for: excess = read error x read share + gain error x shot share.
 
     Frames of one level can't tell the two apart. So each is solved for with the other held near 0,
     by a ridge that stands for what calibration knows of it.
     """
     read_read, both, shot_shot, read_excess, shot_excess = sums.T
-    ridge = _PIXEL_SCATTER / _OTHER_TERM_ERROR**2
 
     def solved(
-        own: Array, own_excess: Array, other: Array, other_excess: Array
+        own: Array, own_excess: Array, other: Array, other_excess: Array, other_error: float
     ) -> tuple[Array, float]:
-        leak = both / (other + ridge)
+        leak = both / (other + _PIXEL_SCATTER / other_error**2)
         precision = own - leak * both
-        from_other = _OTHER_TERM_ERROR * (both - leak * other)[0] / precision[0]
+        from_other = other_error * (both - leak * other)[0] / precision[0]
         return (own_excess - leak * other_excess) / precision, from_other
 
-    read, from_gain = solved(read_read, read_excess, shot_shot, shot_excess)
+    read, from_gain = solved(read_read, read_excess, shot_shot, shot_excess, _OTHER_TERM_ERROR)
     # A lit frame's own offset is taken for light, whose shot noise it lacks.
     from_offset = sensor.gain_dn_per_e * sensor.offset_sigma_dn / sensor.read_variance_dn2
-    systematic = math.hypot(from_gain, from_offset * bool(both[0]))
-    tolerance = READ_VARIANCE_TOLERANCE + unlocated_share * bool(read[0] > 0)
-    gain, from_read = solved(shot_shot, shot_excess, read_read, read_excess)
-    from_read *= math.hypot(1, unlocated_share / _OTHER_TERM_ERROR / 2)
+    systematic = math.hypot(from_gain, from_offset * bool(both[0]), leeway.unsteady)
+    tolerance = READ_VARIANCE_TOLERANCE + leeway.unlocated * bool(read[0] > 0)
+    read_error = math.hypot(_OTHER_TERM_ERROR, leeway.unlocated / 2)
+    gain, from_read = solved(shot_shot, shot_excess, read_read, read_excess, read_error)
     found = [
         _jackknifed("read noise", read, tolerance, systematic=systematic),
         _jackknifed("gain", gain, GAIN_TOLERANCE, systematic=from_read),

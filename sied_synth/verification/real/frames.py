@@ -10,6 +10,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.frames.cfa import colour_index, tile_over
 from sied_synth.frames.read import read_frame
 from sied_synth.frames.window import Window
 from sied_synth.sensor.documents import LeftOut
@@ -69,6 +70,17 @@ class RealFrame:
         whole = tame[:, : rows * height, : columns * width]
         by_rows = whole.reshape(len(tame), rows, height, -1).mean(axis=2)
         return np.asarray(by_rows.reshape(len(tame), -1, width).mean(axis=2))
+
+    @cached_property
+    def colours(self) -> Array:
+        """(height, width): 0, 1 and 2 for red, green and blue."""
+        return tile_over(colour_index(self.sensor.camera.pattern), self.values.shape[1:])
+
+    @property
+    def colour_means(self) -> Array:
+        """(9, 3) mean signal. A monochrome sensor's is the same in all three."""
+        masks = [self.colours == (c if self.sensor.period > 1 else 1) for c in range(3)]
+        return np.transpose([self.signal.mean(axis=(1, 2), where=mask) for mask in masks])
 
     @property
     def block_shape(self) -> tuple[int, int]:

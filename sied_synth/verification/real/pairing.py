@@ -14,10 +14,14 @@ LIGHTING_TOLERANCE = 0.25
 """Of the signal. A lamp that is dimmed changes its colour and its spread by about this much."""
 BLACK_TOLERANCE = 0.2
 """Of the read noise's sigma. A pattern that weak adds 4% to a dark's variance."""
+MOST_KEPT = 0.5
+"""Of the source's electrons, so that at least half of the shot noise is ours."""
 DARK_CURRENT_TOLERANCE = 0.08
 """Of the dark signal, which moves by as much within one degree."""
 
-_MOST_KEPT = 0.5  # of the source's electrons, so that at least half of the shot noise is ours
+_SAME_COLOUR = (
+    0.03  # a smaller change of the lamp's colour is not worth darkening each colour alone
+)
 _MOST_SATURATED = 0.3  # of a source's pixels, which are left out
 _CLEAR_ERRORS = 10  # a source's mean must be known to a tenth
 _NOISE_SIGMAS = 4
@@ -31,7 +35,7 @@ class Pair:
     source: RealFrame | None
     """None for a frame without light."""
     scales: Array
-    """For each window: the real frame's signal over the source's."""
+    """(9, 3): the real frame's signal over the source's, in each window and colour."""
 
 
 def pair_up(frames: list[RealFrame], most_electrons: float, unused: list[LeftOut]) -> list[Pair]:
@@ -42,7 +46,7 @@ def pair_up(frames: list[RealFrame], most_electrons: float, unused: list[LeftOut
         if not real.sensor.supported:
             reasons[real] = f"the profile doesn't cover its ISO, {real.sensor.iso}, or its levels"
         elif real.kind == "darks" or (real.kind == "other frames" and _is_dark(real)):
-            pairs.append(Pair(replace(real, kind="darks"), None, np.zeros(len(real.windows))))
+            pairs.append(Pair(replace(real, kind="darks"), None, np.zeros((len(real.windows), 3))))
         elif real.electrons > most_electrons:
             reasons[real] = f"it is not dim: it has {real.electrons:.0f} electrons a pixel"
         # The brightest source brings the least noise of its own, and so tests ours the hardest.
@@ -66,7 +70,7 @@ def _is_dark(frame: RealFrame) -> bool:
 
 def _paired(real: RealFrame, source: RealFrame) -> Pair | None:
     own, target = source.sensor, real.sensor
-    if source.kind == "darks" or source.electrons * _MOST_KEPT <= real.electrons:
+    if source.kind == "darks" or source.electrons * MOST_KEPT <= real.electrons:
         return None
     low, high = np.quantile(source.blocks, [_TRIMMED, 1 - _TRIMMED])
     typical = (source.blocks >= low) & (source.blocks <= high)
@@ -79,7 +83,7 @@ def _paired(real: RealFrame, source: RealFrame) -> Pair | None:
     if real.kind == "flats":  # they may be lit in different ways
         scales = (real.blocks.mean(axis=1) / source.blocks.mean(axis=1).clip(1e-9)).clip(0)
     predicted = scales[:, None] * source.blocks
-    if scales.max() > max_scale(own, target, max(float(predicted.min()), 0)):
+    if np.median(scales) > max_scale(own, target, max(float(predicted.min()), 0)):
         return None
     # Where the camera has clipped a source's shadows, their light can't be told.
     if own.clips and source.images[len(source.images) // 2].clipping_lift_dn > 0.02 * level_dn:
@@ -88,7 +92,13 @@ def _paired(real: RealFrame, source: RealFrame) -> Pair | None:
     allowed += 2 * BLACK_TOLERANCE * math.sqrt(target.read_variance_dn2)
     if np.mean(abs(real.blocks - predicted) > allowed) > _MOST_MISMATCHED:
         return None
-    return Pair(real, source, scales)
+    by_colour = scales[:, None].repeat(3, axis=1)
+    if real.kind == "flats":
+        measured = (real.colour_means / source.colour_means.clip(1e-9)).clip(0)
+        if abs(measured.sum(axis=0) / scales.sum() - 1).max() > _SAME_COLOUR:
+            by_colour = measured
+    # A window that is nearly as bright as its source's is left out later.
+    return Pair(real, source, by_colour.clip(0, target.gain_dn_per_e / own.gain_dn_per_e))
 
 
 def _block_error_dn(frame: RealFrame) -> float:

@@ -6,18 +6,22 @@ only weights the pixels, so a wrong profile can't make the two look alike.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.frames.cfa import MONO, colour_index, tile_over
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.sample import Recipe, applied_terms, synthesise
 from sied_synth.synthesis.source import Source
-from sied_synth.verification.real.pairing import BLACK_TOLERANCE, LIGHTING_TOLERANCE, Pair
+from sied_synth.verification.real.pairing import (
+    BLACK_TOLERANCE,
+    LIGHTING_TOLERANCE,
+    MOST_KEPT,
+    Pair,
+)
 
 # A second twin shows how far apart two frames of a kind lie. More sharpen a small frame's figures.
 _LEAST_TWINS, _MOST_TWINS, _TWIN_PIXELS = 2, 5, 500_000
@@ -88,9 +92,8 @@ class _LocalMean:
 
 def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
     real, sensor = pair.real, pair.real.sensor
-    pattern = sensor.camera.pattern
-    colours = tile_over(colour_index(pattern), real.values.shape[1:])
-    local_mean = _LocalMean(colours, _MONO_BOX_SIDE if pattern == MONO else _BOX_SIDE)
+    colours = real.colours
+    local_mean = _LocalMean(colours, _MONO_BOX_SIDE if sensor.period == 1 else _BOX_SIDE)
     read_sigma_dn = math.sqrt(sensor.read_variance_dn2)
 
     offsets_dn = np.zeros(len(real.windows)) if pair.source else _offsets_of_dark(pair, noise_model)
@@ -181,12 +184,20 @@ def _twin(pair: Pair, noise_model: str, seed: int, offsets_dn: Array) -> list[Se
     """One seed for all the windows gives them one frame's row and column noise."""
     target, twin = pair.real.sensor.without_drift(), []
     images = (pair.source or pair.real).images
-    for image, scale, offset_dn in zip(images, pair.scales.tolist(), offsets_dn, strict=True):
+    for image, scales, offset_dn in zip(images, pair.scales.tolist(), offsets_dn, strict=True):
         # At a scale of 0, nothing is left of a dark's own pixels.
         source = Source(image, noiseless=not pair.source)
         shift_dn = np.full(target.black_dn.shape, offset_dn) if offset_dn else None
-        recipe = Recipe(target, scale, seed, noise_model, black_shift_dn=shift_dn)
-        twin.append(synthesise(recipe, source).image)
+        made = {
+            scale: synthesise(
+                Recipe(target, scale, seed, noise_model, None, shift_dn), source
+            ).image
+            for scale in set(scales)
+        }
+        twin.append(made[scales[0]])
+        if len(made) > 1:
+            values = np.choose(pair.real.colours, [made[scale].values for scale in scales])
+            twin[-1] = replace(twin[-1], values=values)
     return twin
 
 
@@ -197,7 +208,7 @@ def _picture(
     source, none = pair.source, np.zeros_like(read)
     if not source:
         return none, none, none == 0, none[:, :1, :1]
-    scales = pair.scales.astype(np.float32)[:, None, None]
+    scales = pair.scales.astype(np.float32)[:, pair.real.colours]
     scaled = scales * source.signal
     smooth = local_mean(scaled)
     light, power = smooth.clip(0), (scaled - smooth) ** 2
@@ -207,4 +218,5 @@ def _picture(
     saturated = source.values >= source.sensor.saturation_dn
     saturated |= pair.real.values >= pair.real.sensor.saturation_dn
     rough = local_mean.of_all_colours(power / allowed + np.float32(_BOX_SIDE**2 + 1) * saturated)
-    return light, local_mean.of_all_colours(power), rough < 1, kept_share
+    usable = (rough < 1) & (kept_share.mean(axis=(1, 2), keepdims=True) <= MOST_KEPT)
+    return light, local_mean.of_all_colours(power), usable, kept_share

@@ -120,6 +120,7 @@ def _value_counts(found: Residuals, rows: _Batches) -> Array:
     counts = [
         np.bincount(
             (cells + (values.astype(np.int32) - lowest).clip(-1, _VALUES)).ravel(),
+            found.used.ravel(),
             minlength=BATCHES * 3 * (_VALUES + 2),
         ).reshape(BATCHES, 3, -1)[..., 1:-1]
         for values in found.values[:2]

@@ -42,7 +42,9 @@ def view_of(real: RealFrame, found: Residuals) -> View:
         name=real.name,
         electrons=tuple(edges[::_LEVELS] / sensor.gain_dn_per_e),
         crops=crops,
-        histogram=_histogram(found.values[:2], sensor.mean_black_dn),
+        histogram=_histogram(
+            found.values[:2, used] if used.any() else found.values[:2], sensor.mean_black_dn
+        ),
         transfer=_transfer(light, [each[used] for each in noise_dn], edges),
         row_spectrum=_row_spectrum(noise_dn, found.used),
     )
