@@ -10,7 +10,7 @@ from sied_synth.verification.real.comparisons import Comparison, Term
 def causes_of(checks: list[RealCheck], noise_model: str) -> list[str]:
     """One for each term that failed, from the frames that it failed worst in."""
     failed = [(c, check) for check in checks for c in check.comparisons if c.status == "failed"]
-    causes, named = [], None
+    causes, named = list[str](), None
     for term in get_args(Term):
         own = [each for each in failed if each[0].term == term]
         if own and not (term == "classifier" and causes):  # it would only repeat them
