@@ -2,6 +2,9 @@
 
 import re
 
+SIMULATED = "Simulated camera"
+"""The name that the simulator's frames carry."""
+
 
 def may_be_one_camera(name: str, other: str) -> bool:
     """Converters change a name's case and spaces, and add or drop the maker's."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.frames.camera_names import SIMULATED
 from sied_synth.frames.cfa import MONO, Cfa, cfa_name, mosaic_of, parse_cfa, tile_over
 from sied_synth.frames.colour import camera_from_srgb
 from sied_synth.frames.frame import Frame, Matrix, Triple
@@ -32,7 +33,6 @@ from sied_synth.simulation.stages import (
 )
 from sied_synth.simulation.traits import in_physical_order
 
-NAME = "Simulated camera"
 WHITE_BALANCE: Triple = (2.0, 1.0, 1.6)
 COLOR_MATRIX: Matrix = ((1.7, -0.55, -0.15), (-0.2, 1.55, -0.35), (0.0, -0.5, 1.5))
 _USUAL_PLAN = ShootingPlan()
@@ -378,7 +378,7 @@ class SimulatedCamera:
             temperature_c=temperature_c,
             white_balance=WHITE_BALANCE if colour else None,
             color_matrix=COLOR_MATRIX if colour else None,
-            camera=NAME,
+            camera=SIMULATED,
         )
 
     def _as_light(self, electrons: Array | float) -> Array:

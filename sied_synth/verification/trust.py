@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from sied_synth.frames.camera_names import SIMULATED
 from sied_synth.report.page import Section, Tone
 from sied_synth.sensor.built_in import describe_built_in
 from sied_synth.sensor.documents import Camera
-from sied_synth.simulation.camera import NAME as SIMULATED
 from sied_synth.verification.real.causes import causes_of
 from sied_synth.verification.real.check import RealCheck
 from sied_synth.verification.real.claim import Claim
