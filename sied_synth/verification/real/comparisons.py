@@ -38,8 +38,8 @@ Term = Literal[
 ]
 """From the most specific to the least: a fault that fails one often fails later ones too."""
 
-GAIN_TOLERANCE, READ_VARIANCE_TOLERANCE = 0.05, 0.10
-"""Both are 5% in the figure that a profile states."""
+_GAIN_TOLERANCE = 0.06  # a real sensor's own gain differs by up to 5% from one level to another
+_READ_VARIANCE_TOLERANCE = 0.10  # 5% in the sigma
 _CLASS_TOLERANCE = 0.08  # of the variance: twice the 4% that synthesis is held to
 _LINE_TOLERANCE = 0.1**2  # lines whose variance is wrong by 10%, as a root mean square
 _CORRELATION_TOLERANCE = 0.03  # what a filter with a weight of 1.5% on each neighbour gives
@@ -56,7 +56,7 @@ _SIGMAS, _OTHER_SIGMAS = {"gain": 4.0, "read noise": 4.5, "row noise": 4.5}, 5.5
 _SUSPECT_SIGMAS = 3.0  # chance gives this in three of a thousand comparisons
 _DARK_TERMS = "hot pixels", "dark signal", "variance by line", "tails", "row noise", "column noise"
 _LEAST_READ_SHARE = 0.25  # of the variance: in brighter frames, shot noise would hide such faults
-_PROVEN_TOLERANCES = 2  # a pass needs the power to fail a fault of this many tolerances
+_PROVEN_TOLERANCES = 1.5  # a pass needs the power to fail a fault of this many tolerances
 _LEAST_BATCHES = 20  # with fewer, an error bar is itself too uncertain
 _OTHER_TERM_ERROR = 0.02  # calibration knows the gain and the read variance about this well
 _PIXEL_SCATTER = 3.0  # the variance of one pixel's excess: 2 from the real one, up to 1 from twins
@@ -297,12 +297,12 @@ def _gain_and_read_noise(sums: Array, sensor: SensorState, leeway: Leeway) -> It
     # A lit frame's own offset is taken for light, whose shot noise it lacks.
     from_offset = sensor.gain_dn_per_e * sensor.offset_sigma_dn / sensor.read_variance_dn2
     systematic = math.hypot(from_gain, from_offset * bool(both[0]), leeway.unsteady)
-    tolerance = READ_VARIANCE_TOLERANCE + leeway.unlocated * bool(read[0] > 0)
+    tolerance = _READ_VARIANCE_TOLERANCE + leeway.unlocated * bool(read[0] > 0)
     read_error = math.hypot(_OTHER_TERM_ERROR, leeway.unlocated / 2)
     gain, from_read = solved(shot_shot, shot_excess, read_read, read_excess, read_error)
     found = [
         _jackknifed("read noise", read, tolerance, systematic=systematic),
-        _jackknifed("gain", gain, GAIN_TOLERANCE, systematic=from_read),
+        _jackknifed("gain", gain, _GAIN_TOLERANCE, systematic=from_read),
     ]
     if all(each.status == "failed" for each in found):  # one of them alone may explain both
         explained = read_excess[0] ** 2 / read_read[0], shot_excess[0] ** 2 / shot_shot[0]
