@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sied_synth.calibration import checks, dark_votes, filtering
+from sied_synth.calibration import checks, dark_votes
 from sied_synth.calibration.checks import Findings
 from sied_synth.calibration.fingerprint import Fingerprint
 from sied_synth.calibration.survey import Survey
 from sied_synth.compiled import Array
+from sied_synth.frames.clamping import is_clamped
 from sied_synth.sensor.dark_current import SAME_TEMPERATURE_C
 
 _READOUT_S = 0.2  # a sensor gathers dark current for about this long even at no exposure
@@ -83,8 +84,8 @@ def _conflict(group: list[Survey], other: list[Survey]) -> str | None:
             f"it is not dark: it is {brighter_dn:.3g} DN above {rival.frame.name}, and noisier "
             "than dark current can make it. If it is a flat, move it to the flats"
         )
-    is_clamped = any(filtering.is_clamped(d.middle, d.frame.period) for d in (dark, rival))
-    if len(group) >= len(other) or is_clamped or brighter_dn < -rival.sigma_dn:
+    either_is_clamped = any(is_clamped(d.middle, d.frame.period) for d in (dark, rival))
+    if len(group) >= len(other) or either_is_clamped or brighter_dn < -rival.sigma_dn:
         return None
     quieter = rival.noise_range_dn[0] / dark.noise_range_dn[1]
     too_noisy = noisier > _QUIETER if most_growth == 1 else noisier > _LIGHT_MARGIN * most_growth
@@ -107,7 +108,7 @@ def _without_foreign_others(darks: IsoDarks, findings: Findings) -> IsoDarks:
         if _seconds(dark) >= _seconds(darks.base[0])
         and (dark.frame.temperature_c or 0) >= (darks.base[0].frame.temperature_c or 0)
         and fingerprint.is_missing_from([dark])
-        and not filtering.is_clamped(dark.middle, dark.frame.period)  # which removes hot pixels
+        and not is_clamped(dark.middle, dark.frame.period)  # which removes hot pixels
     ]
     if foreign:
         reason = "it is of another camera: it lacks the hot pixels of the shorter darks"

@@ -2,7 +2,6 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from sied_synth.compiled import Array
@@ -16,8 +15,6 @@ _SMOOTHED_CORRELATION = 0.1  # a readout's own crosstalk and interference give l
 _SURE_ERRORS = 4.5  # standard errors: chance seldom passes this at any of the lags
 _LEAST_WEIGHT = 0.003  # a smaller tap changes a correlation by under 0.006, and costs time
 _SPECTRUM_SIDE = 64  # wider than the furthest lag on both sides, so that nothing wraps around
-_CLAMP_TILES = 256  # a side: holds thousands of peaks
-_LEAST_PEAKS = 200  # with fewer, the noise is too weak to tell
 
 
 def reach_of(period: int) -> int:
@@ -85,20 +82,3 @@ def is_smoothed(dark: Array, other: Array, period: int) -> bool:
     correlation = autocorrelation(dark - other.astype(np.float32), period)
     least = max(_SMOOTHED_CORRELATION, _SURE_ERRORS / math.sqrt(dark.size))
     return bool(np.sort(correlation.ravel())[-2] > least)
-
-
-def is_clamped(dark: Array, period: int) -> bool:
-    """Whether each pixel has been kept within its neighbours' range.
-
-    Then next to none is above all eight of them, where the same values in random order give many.
-    """
-    plane = dark[::period, ::period][:_CLAMP_TILES, :_CLAMP_TILES].astype(np.float32)
-    around = np.ones((3, 3), np.uint8)
-    around[1, 1] = 0
-
-    def peaks(image: Array) -> int:
-        return int(np.count_nonzero((image > cv2.dilate(image, around))[1:-1, 1:-1]))
-
-    # Rows are shuffled within themselves, so that shading and row noise stay.
-    by_chance = peaks(np.random.default_rng(0).permuted(plane, axis=1))
-    return by_chance > _LEAST_PEAKS and peaks(plane) < 0.05 * by_chance

@@ -17,6 +17,7 @@ from sied_synth.calibration.survey import Survey
 from sied_synth.calibration.transfer import BLOCK, blocks
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import colour_index
+from sied_synth.frames.clamping import is_clamped
 from sied_synth.frames.frame import Frame
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.kept_frames import held_out_windows
@@ -155,7 +156,7 @@ def _measure(first: Frame, second: Frame, sensor: SensorState, top_dn: int) -> F
     difference -= difference.mean(axis=(1, 2), keepdims=True)
     variance = (difference**2).sum(axis=(1, 2), dtype=float) / (BLOCK**2 - 1)
     has_moved = has_structure(difference, float(variance.mean()))
-    if has_moved and not filtering.is_clamped(first.mosaic, period):  # which looks the same
+    if has_moved and not is_clamped(first.mosaic, period):  # which looks the same
         return None
     signal = (a.mean(axis=(1, 2), dtype=float) + flicker**2 * b.mean(axis=(1, 2))) / (
         1 + flicker**2

@@ -19,6 +19,8 @@ from sied_synth.frames.camera_names import may_be_one_camera
 
 _SAME_GAIN_AT_ONE_ISO = 1.3  # from one level to the next, a bent curve changes it by less
 _SAME_GAIN = 1.15  # beyond the errors. ISO steps are true to about 10%, and a third stop is 1.26
+# A bent curve's gain in the shadows is up to this much above that from this share of white up.
+_MOST_BEND, _BEND_LEVEL = 0.25, 0.1
 _LEAST_SCENES = 2  # that agree. One pair alone may have moved by too little to show
 _MOST_FRAMES = 4  # that are searched for the darks' fingerprint
 _MISLABELLED_ALIKE = 1.3  # how well hot pixels give a gain
@@ -32,6 +34,8 @@ class _Witness:
     """None for the scenes."""
     frames: list[Survey]
     gain_per_iso: tuple[float, float]
+    """The least and the most that it may be, at any level."""
+    usual_per_iso: float
 
     @property
     def dimmest(self) -> list[Survey]:
@@ -52,7 +56,7 @@ class _Witness:
         return f"{what} ({named(self.frames)}) give {self.gain(at_iso):.3g}"
 
     def gain(self, at_iso: float) -> float:
-        return sum(self.gain_per_iso) / 2 * at_iso
+        return self.usual_per_iso * at_iso
 
 
 def vote_within_iso(
@@ -140,7 +144,11 @@ def _witness(iso: int | None, gains: list[RoughGain], verdicts: IsoVerdicts) -> 
     ends = np.array([gain.range for gain in gains]).T / [verdicts.extended.get(i, i) for i in isos]
     sure = ends[1].min(), ends[0].max()  # a vague pair must not widen what the others fix
     frames = _frames(gains) if iso else [gain.without_picture for gain in gains]
-    return _Witness(iso, frames, (min(sure), max(sure)))
+    level = min(
+        (f.level_dn - dark_level_dn(f, verdicts.kept).mean()) / f.frame.white_dn for f in frames
+    )
+    unseen = 1 + _MOST_BEND * min(level / _BEND_LEVEL, 1)
+    return _Witness(iso, frames, (min(sure), max(sure) * unseen), float(np.median(ends.mean(0))))
 
 
 def _names_another_camera(

@@ -17,6 +17,7 @@ from sied_synth.calibration.scene_gain import gains_from_scenes
 from sied_synth.calibration.steps import Steps
 from sied_synth.calibration.switches import advice_on, unsupported_ranges
 from sied_synth.calibration.transfer import Gain
+from sied_synth.frames.clamping import is_clamped
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.scenes import find_scenes
 from sied_synth.progress import track
@@ -124,7 +125,7 @@ def _find_clamping(
     longer = [by_time[time] for time in sorted(by_time) if time > (base.exposure_s or 0)]
     last_clean_s = 0.0
     for frame in chain([base], map(middle_of, reader.frames(longer))):
-        if filtering.is_clamped(frame.mosaic, frame.period):
+        if is_clamped(frame.mosaic, frame.period):
             findings.note(
                 f"At ISO {iso}, {frame.name} shows {_CLAMPING}. That can't be modelled, so samples "
                 "like it will fail verification. Turn off noise reduction, or expose for less time."

@@ -11,13 +11,13 @@ from scipy.special import chdtri
 
 from sied_synth.calibration.checks import LONG_S, describe_clipping
 from sied_synth.calibration.conditions import IsoDarks
-from sied_synth.calibration.filtering import is_clamped
 from sied_synth.calibration.flat_pairs import LEAST_BLOCKS, has_structure
 from sied_synth.calibration.flats import LINEAR_SHARE
 from sied_synth.calibration.survey import Survey
 from sied_synth.calibration.transfer import BLOCK, blocks
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import tile_over
+from sied_synth.frames.clamping import is_clamped
 
 _DARK_ERROR = 0.25  # of a dark's variance, which holds its fixed pattern and its dark current
 _GUESSED_DARK_ERROR = 0.5  # where it is scaled from another ISO, or clipped

@@ -277,6 +277,12 @@ def test_what_lifts_the_darks_sets_no_scene_against_the_flats(shoot, trait, seco
     assert findings.left_out + findings.notes == []
 
 
+def test_a_bent_curve_sets_no_scene_against_bright_flats(shoot):
+    camera = replace(CAMERA, traits=[traits.BentCurve()])
+    shoot.darks(100, camera=camera).flats(100, levels=(0.1, 0.4), camera=camera).scenes(camera)
+    assert not shoot.screen().left_out
+
+
 def test_every_file_is_used_or_named(shoot, caplog):
     shoot.darks(100, 400).flats(100)
     darks = shoot.folder / "darkframes"

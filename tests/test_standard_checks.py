@@ -8,6 +8,7 @@ import pytest
 
 import sied_synth as ss
 from sied_synth.frames.chart import chart_reflectance
+from sied_synth.simulation.traits import NeighbourClamp
 from tests.helpers import SMALL, calibrated, manifest, run, texture
 
 CHART = chart_reflectance(SMALL.width, SMALL.height)
@@ -63,6 +64,7 @@ def test_a_mislabelled_folder_has_one_vote_however_many_frames_it_holds(studio, 
 
 
 REFUSED = {
+    "another black": ([standard(lux + 0.1, lux) for lux in (0.005, 0.05, 0.5)], "if black were"),
     "one against one": ([standard(0.005), standard(0.05, 0.02)], "no majority"),
     "a third too dim": ([standard(1e-5), standard(0.005), standard(0.05, 0.02)], "no majority"),
     "three lines": ([standard(0.05), standard(0.2, 0.1), standard(1, 0.2)], "no majority"),
@@ -76,6 +78,12 @@ def test_without_a_majority_the_standards_are_refused(studio, tmp_path, name):
     standards, words = REFUSED[name]
     with pytest.raises(ss.InputError, match=words):
         ss.light_line(studio / "profile", shoot(tmp_path, *standards))
+
+
+def test_clamped_standards_are_left_for_verification_to_name(studio, tmp_path):
+    clamping = replace(SMALL, traits=[NeighbourClamp()])
+    shoot(tmp_path, *(standard(lux, camera=clamping) for lux in (0.02, 0.05)))
+    assert ss.light_line(studio / "profile", tmp_path).left_out == []
 
 
 def test_generate_names_what_it_does_not_use(workspace):

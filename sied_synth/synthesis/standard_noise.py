@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.frames.clamping import is_clamped
 from sied_synth.sensor.image import SensorImage
 
 _MOST_SIDE = 512  # pixels, which give a variance to under 1%
@@ -41,10 +42,12 @@ def noise_evidence(image: SensorImage, sample: SensorImage, seconds: float | Non
     sensor = image.sensor
     longer = seconds / sensor.exposure_s if seconds and sensor.exposure_s else 1.0
     least, most = _variance_ratios(image)
-    if longer > _SAME_TIME_RATIO and not sensor.dark_current:
-        least = 0  # it may hold dark current that the darks don't
+    if sensor.unmodelled or (longer > _SAME_TIME_RATIO and not sensor.dark_current):
+        least = 0  # the darks may be clamped, or lack its dark current
     low, high = _hot_pixel_share(sample)
-    if longer < 1 or sensor.unmodelled:  # they may not have grown yet, or be clamped away
+    if clamps := is_clamped(image.values, sensor.period):
+        most /= _CLIPPED_SHARE
+    if longer < 1 or clamps:  # they may not have grown yet, or be clamped away
         high = math.inf
     return NoiseEvidence(max(min(max(least, 1), most), 1e-3), (low, high))
 
@@ -73,7 +76,7 @@ def _variance_ratios(image: SensorImage) -> tuple[float, float]:
     lowest = expected if sensor.supported else shot + sensor.rounding_variance_dn2
     near, far = (_variance(signal, highest, tiles * period) for tiles in (1, _FAR_TILES))
     most = _variance(signal, lowest, _FAR_TILES * period)
-    if sensor.unmodelled or np.mean(middle.values == middle.values.min()) > _PILE_SHARE:
+    if np.mean(middle.values == middle.values.min()) > _PILE_SHARE:
         most /= _CLIPPED_SHARE
     error = _SURE_ERRORS * math.sqrt(4 / signal.size)
     return (near - max(far - near, 0)) * (1 - error), most * (1 + error)

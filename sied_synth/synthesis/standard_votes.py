@@ -36,8 +36,13 @@ class Testimony:
     noise: NoiseEvidence
 
     @property
+    def middle(self) -> float:
+        """Of its `light`."""
+        return math.sqrt(self.light[0] * self.light[1])
+
+    @property
     def slope(self) -> float:
-        return self.electrons / math.sqrt(self.light[0] * self.light[1])
+        return self.electrons / self.middle
 
     @property
     def has_the_profiles_hot_pixels(self) -> bool:
@@ -95,7 +100,7 @@ def _lifted_by_dark_signal(standards: list[Testimony]) -> dict[str, str]:
 
 def vote_on_light(standards: list[Testimony]) -> dict[str, str]:
     """The reason for each standard that is off the others' line. Raises InputError at a tie."""
-    if all(a.agrees_with(b, _SURE_ERRORS) for a in standards for b in standards):
+    if _all_agree(standards):
         return {}
     voters = [each for each in standards if each.noise.misfit <= _WRONG_NOISE]
     # A label is a folder's, so each folder has one vote, which its frames share.
@@ -114,7 +119,7 @@ def vote_on_light(standards: list[Testimony]) -> dict[str, str]:
             and not any(each.agrees_with(rival, _VOTING_ERRORS) for rival in against)
         ]
         rest = [each for each in standards if each not in against]
-        if not all(a.agrees_with(b, _SURE_ERRORS) for a in rest for b in rest):
+        if not _all_agree(rest):
             return 0.0
         ayes, noes = (
             sum(1 / sizes[each.folder] for each in group if each in voters)
@@ -130,7 +135,7 @@ def vote_on_light(standards: list[Testimony]) -> dict[str, str]:
         raise InputError(
             "The standards are not on one line, and no majority settles it. Their electrons for a "
             f"unit of light: {listed}. Check each folder's lux, and each file's ISO, exposure time "
-            "and f-number, or add a standard at another level."
+            "and f-number, or add a standard at another level." + _black_hint(standards)
         )
     return {
         each.name: _describe_noise(each)
@@ -139,6 +144,26 @@ def vote_on_light(standards: list[Testimony]) -> dict[str, str]:
         "give for its label. Check its folder's lux, and its ISO, exposure time and f-number"
         for each in rivals(leader)
     }
+
+
+def _black_hint(standards: list[Testimony]) -> str:
+    """For standards that are on one line, but not through the profile's black."""
+    dimmest, *_, brightest = sorted(standards, key=lambda each: each.middle)
+    if len({each.middle for each in standards}) < 3:
+        return ""
+    slope = (brightest.electrons - dimmest.electrons) / (brightest.middle - dimmest.middle)
+    offset_e = dimmest.electrons - slope * dimmest.middle
+    moved = [replace(each, electrons=each.electrons - offset_e) for each in standards]
+    if not _all_agree(moved):
+        return ""
+    return (
+        f" They would agree if black were {offset_e:+.2g} electrons from the profile's. So the "
+        "darks may lack their black, dark current, stuck pixels or junk border: shoot new darks."
+    )
+
+
+def _all_agree(standards: list[Testimony]) -> bool:
+    return all(a.agrees_with(b, _SURE_ERRORS) for a in standards for b in standards)
 
 
 def _describe_noise(standard: Testimony) -> str:
