@@ -16,7 +16,7 @@ from sied_synth.dataset import execution, worker
 from sied_synth.dataset.reader import open_dataset
 from sied_synth.storage.identity import file_hash, sampled_hash
 from tests.helpers import TINY, contents, copy_of, manifest, run, run_json
-from tests.mishaps import as_on_windows, flip_byte
+from tests.mishaps import as_on_windows, flip_byte, killed_after
 
 GENERATE = "generate", "--lux", "0.01-0.1"
 STORED = Path(__file__).parent / "stored/version-1"
@@ -121,6 +121,15 @@ def test_a_replacement_that_was_stopped_goes_on(bench, monkeypatch, again):
     assert run_json(bench, *GENERATE, "--seed", 1, *again)["to_do"] == 1
     run(bench, *GENERATE, "--seed", 1, "--out", "scratch")
     assert contents(bench / "dataset") == contents(bench / "scratch")
+
+
+def test_adding_to_the_old_dataset_gives_up_a_stopped_replacement(bench):
+    with killed_after(10) as came:
+        run(bench, *GENERATE, "--seed", 1, "--overwrite", "--jobs", 1)
+    assert came and (bench / "dataset/.sied-new/dataset.json").exists()
+    run(bench, "generate", "--lux", "0.001-0.01")
+    assert "--overwrite" in run(bench, *GENERATE, "--seed", 1, code=1).stderr
+    assert len(manifest(bench / "dataset")) == 6
 
 
 def test_a_dataset_can_be_extended_with_the_profile_that_it_was_made_with(bench):

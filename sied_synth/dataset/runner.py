@@ -72,11 +72,12 @@ def run_request(
 def _begin(output: OutputFolder, work: Work, names: set[str]) -> None:
     """Store the plan, unless another run has stored a different one since we looked."""
     with locks.gate(output.path):
-        target = output
-        if work.folder == output.stage:
-            if not work.stored:
-                output.clear_stage()
-            target = OutputFolder(output.stage, output.command)
+        replaces = work.folder == output.stage
+        starts_afresh = replaces and not work.stored
+        # Adding to the old dataset gives up its replacement, which would lose what is added.
+        if starts_afresh or (work.jobs and not replaces):
+            output.clear_stage()
+        target = OutputFolder(output.stage, output.command) if replaces else output
         now = folder.stored_document(work.folder)
         if now not in (work.stored, work.document):
             raise InputError(f"Another run has just changed {output.path}. Run the command again.")

@@ -68,8 +68,9 @@ def prepare(output: OutputFolder, start: Start, profile: Profile | None) -> None
         if not start.run:
             output.delete_files()  # of a run that was stopped before it saved a model
         output.list_files(output.names)
+    if not (start.run and start.folder == output.stage):
+        output.clear_stage()  # going on with the old run gives up its replacement
     if not start.run:
-        output.clear_stage()
         start.folder.mkdir(exist_ok=True)
         if profile:
             checkpoint.save_sensor(start.folder, profile)
