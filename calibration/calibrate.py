@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from sied_synth.arguments import as_path, optional_path, output_folder
 from sied_synth.calibration import store
 from sied_synth.calibration.captures import screen_captures
@@ -12,6 +14,7 @@ from sied_synth.calibration.measure import measure_camera
 from sied_synth.calibration.reader import FrameReader
 from sied_synth.calibration.report import profile_page
 from sied_synth.calibration.steps import Steps, StepsDocument, load_steps
+from sied_synth.errors import InputError, explain
 from sied_synth.frames.discover import find_frames, list_frames
 from sied_synth.frames.gain_settings import check_gain_settings
 from sied_synth.sensor.documents import ProfileDocument
@@ -97,7 +100,13 @@ def calibrate(
             return finished
     with store.staging(output) as stage, output.scratch() as scratch:
         steps = Steps(stage, findings, out, earlier)
-        _measure_into(stage, out, inputs, FrameReader(scratch), steps, findings)
+        try:
+            _measure_into(stage, out, inputs, FrameReader(scratch), steps, findings)
+        except ValidationError as error:
+            raise InputError(
+                f"These frames give figures that no camera has ({explain(error)}). Check with "
+                "`sied-synth inspect --preview` that they are read right."
+            ) from error
     return load_profile(out)
 
 

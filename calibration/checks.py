@@ -72,6 +72,10 @@ class Findings:
 
 def main_sensor(darks: list[Survey]) -> str:
     """The sensor that most darks are from. Without a majority, it can't be known."""
+    whole = [dark for dark in darks if dark.frame.size == dark.frame.sensor_size]
+    if not whole:
+        raise InputError(f"Every dark is a crop, as {darks[0].frame.name} is. Give whole frames.")
+    darks = whole
     counts = Counter(dark.frame.sensor for dark in darks)
     sensor, most = counts.most_common(1)[0]
     if 2 * most <= len(darks):
@@ -91,6 +95,9 @@ def usable(frames: list[Survey], sensor: str, findings: Findings) -> dict[int, l
         if frame.sensor != sensor:
             reason = f"it is of another camera or size ({frame.sensor}, not {sensor})"
             findings.leave_out(frame.name, reason)
+            continue
+        if frame.size != frame.sensor_size:
+            findings.leave_out(frame.name, "it is a crop, and calibration needs whole frames")
             continue
         first = seen.setdefault(each.row_squares.tobytes(), frame.name)
         is_blank = len(each.histogram) == 1 or each.clips_at == each.median_dn

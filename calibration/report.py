@@ -202,7 +202,7 @@ def _shading(profile: Profile, entry: IsoProfile) -> Picture:
 def _hot_pixels(profile: Profile, entry: IsoProfile) -> Picture:
     fixed = profile.arrays[entry.iso].fixed
     # Positive float16 values rise with their bit patterns, which NumPy compares far faster.
-    least = np.float16(5 * entry.read_sigma_dn).view(np.int16)
+    least = np.float16(min(5 * entry.read_sigma_dn, 60_000)).view(np.int16)
     found = np.flatnonzero(fixed.view(np.int16) > least)
     y, x = np.divmod(found[:: max(1, len(found) // 5000)], fixed.shape[1])
     figure, axes = new_plot()

@@ -76,11 +76,12 @@ def _frame(path: Path, previews: "OutputFolder | None") -> dict[str, Any]:
     frame = ss.read_frame(path)
     facts = {"width": frame.size[0], "height": frame.size[1]}
     facts |= {key: getattr(frame, key) for key in _FIELDS.split()}
+    tile_side = min(frame.period, *frame.size)
     shown: dict[str, Any] = facts | {
         "cfa": cfa_name(frame.cfa),
         "black_dn": None if frame.black_dn is None else frame.black_dn.ravel().tolist(),
         "gain_maps": len(frame.gain_maps),
-        "mean_dn": tile_means(frame.mosaic, frame.period).ravel().round(3).tolist(),
+        "mean_dn": tile_means(frame.mosaic, tile_side).ravel().round(3).tolist(),
         "range_dn": [int(frame.mosaic.min()), int(frame.mosaic.max())],
         "saturated_share": round(float((frame.mosaic >= frame.white_dn).mean()), 6),
         "sources": {

@@ -8,6 +8,7 @@ import pytest
 import sied_synth as ss
 from sied_synth.frames.cfa import XTRANS
 from sied_synth.frames.gain_map import GainMap
+from tests.helpers import run
 
 GREY = ss.Frame(np.full((12, 12), 180), "RGGB", white_dn=1000)
 
@@ -95,3 +96,36 @@ def test_how_pixels_lie_in_memory_changes_no_result(studio):
         return dark.tobytes(), ss.render(same).tobytes(), ss.estimate_lux(same, profile)
 
     assert all(results(mosaic) == results(rows) for mosaic in layouts)
+
+
+def change_frames(paths, change):
+    for path in list(paths):
+        ss.write_dng(change(ss.read_frame(path)), path)
+
+
+def test_a_cropped_dark_is_named_and_left_out(bench):
+    darks = sorted(bench.glob("darkframes/*/*.dng"))
+    change_frames(darks[:1], lambda frame: frame.crop(2, 2, 40, 36))
+    (left_out,) = ss.calibrate(bench / "darkframes", out=bench / "new").document.left_out
+    assert left_out.file.endswith(darks[0].name) and "it is a crop" in left_out.reason
+    change_frames(darks[1:], lambda frame: frame.crop(2, 2, 40, 36))
+    assert "Every dark is a crop" in run(bench, "calibrate", "--out", "none", code=1).output
+
+
+def test_darks_of_random_bytes_are_refused(bench):
+    rng = np.random.default_rng(0)
+    change_frames(
+        bench.glob("darkframes/*/*.dng"),
+        lambda frame: replace(frame, mosaic=rng.integers(2**16, size=frame.mosaic.shape)),
+    )
+    assert "no camera has" in run(bench, "calibrate", "--out", "new", code=1).output
+
+
+def test_a_frame_of_one_pixel_is_inspected(tmp_path):
+    ss.write_dng(GREY.crop(0, 0, 1, 1), tmp_path / "a.dng")
+    assert "[180.0]" in run(tmp_path, "inspect", "a.dng").output
+
+
+@pytest.mark.parametrize("option", ["--f-number=1e300", "--f-number=1e-300", "--shutter=1e300"])
+def test_an_absurd_setting_is_refused(bench, option):
+    assert "Input should be" in run(bench, "generate", "--out", "new", option, code=1).output

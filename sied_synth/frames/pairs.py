@@ -26,7 +26,9 @@ class PairFault:
 
 
 def check_pair(short: Frame, long: Frame, saturation_dn: int) -> PairFault | None:
-    """None where the two agree, or where the short one is too noisy to tell."""
+    """None where the two agree, or where the short one is too noisy or small to tell."""
+    if min(long.size) < 4 * long.period:  # two cells of two CFA tiles
+        return None
     few = [subsample(f.mosaic, f.period, 1_000_000 // f.period**2) for f in (short, long)]
     cell = long.period * max(2, min(few[1].shape) // long.period // 24)
     dim, bright = (_means(mosaic, cell) for mosaic in few)
