@@ -11,6 +11,7 @@ from typing import TypeVar
 from sied_synth.errors import InputError
 
 T = TypeVar("T")
+_LONGEST_NAME = 255  # of a file or folder, on every common file system
 
 
 def finite_number(
@@ -46,7 +47,10 @@ def one_of(name: str, value: T, choices: Collection[object]) -> T:
 def as_path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise InputError(f"{name} is {value!r:.80}. Expected a path.")
-    return Path(value)
+    path = Path(value)
+    if any(len(part) > _LONGEST_NAME for part in path.parts):
+        raise InputError(f"{name} is {value!r:.80}, with a name over {_LONGEST_NAME} characters.")
+    return path
 
 
 def output_folder(name: str, value: object) -> Path:

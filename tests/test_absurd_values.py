@@ -101,7 +101,14 @@ def test_a_large_array_is_read_once_and_again_when_it_changes(tmp_path, monkeypa
 
 @pytest.mark.parametrize(
     ("key", "value", "named"),
-    [("crop", [0, -2, 96, 64], "crop.1 = -2"), ("black_dn", [1, 2, 3], "black")],
+    [
+        ("crop", [0, -2, 96, 64], "crop.1 = -2"),
+        ("black_dn", [1, 2, 3], "black levels"),
+        ("offset_dn", [0], "offsets differ"),
+        ("sha256", {}, "sha256 needs"),
+        ("id", "a" * 300, "over 255 characters"),
+        ("saturated_share", 1, "saturated_share"),
+    ],
 )
 def test_in_a_manifest(stored, key, value, named):
     lines = [json.dumps(sample | {key: value}) + "\n" for sample in manifest(stored / "dataset")]

@@ -2,20 +2,37 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, model_validator
 
+from sied_synth.arguments import as_path
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import Triple
 from sied_synth.frames.scenes import Split
 from sied_synth.frames.signatures import SIGNATURE_PATTERN
 from sied_synth.sensor.documents import Camera
+from sied_synth.sensor.quantities import (
+    Box,
+    Celsius,
+    Count,
+    Dn,
+    Figure,
+    FNumber,
+    Iso,
+    Orientation,
+    Position,
+    PositiveCount,
+    PositiveFigure,
+    PositiveSeconds,
+    Seconds,
+    WhiteBalance,
+    WhiteDn,
+)
 from sied_synth.storage import documents
 from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
 from sied_synth.storage.files import sha256
 from sied_synth.storage.replacement import finish_replacement
-from sied_synth.synthesis.bands import Band
+from sied_synth.synthesis.bands import Band, parse_band
 from sied_synth.synthesis.lux_calibration import Basis, LuxCalibration
 from sied_synth.synthesis.sample import MAX_BURST
 
@@ -34,21 +51,29 @@ DarkCurrentBasis = Literal["measured", "as in the darks", "unmeasured"]
 SourceChoice = Literal["auto", "short", "long"]
 
 
+def _as_a_path(text: str) -> str:
+    as_path("it", text)
+    return text
+
+
+StoredPath = Annotated[str, AfterValidator(_as_a_path)]
+
+
 class Settings(Model):
     """All that decides a sample, besides the profile, the standards, its scene and its band."""
 
     model_config = ConfigDict(extra="forbid")
 
     unit: Literal["lux", "electrons", "amplification"] = "lux"
-    shutter: PositiveFloat | None = None
-    f_number: PositiveFloat | None = None
-    iso: tuple[PositiveInt, PositiveInt] | None = None
-    equivalent_iso: PositiveInt | None = None
+    shutter: PositiveSeconds | None = None
+    f_number: FNumber | None = None
+    iso: tuple[PositiveCount, PositiveCount] | None = None
+    equivalent_iso: Iso | None = None
     eta: bool = True
     source: SourceChoice = "auto"
     noise: str = "calibrated"
     seed: NonNegativeInt = 0
-    crop: tuple[PositiveInt, PositiveInt] = PAPER_CROP
+    crop: tuple[PositiveCount, PositiveCount] = PAPER_CROP
     crops_per_scene: int = Field(default=1, ge=1, le=1000)
     test_fraction: float = Field(default=PAPER_TEST_FRACTION, ge=0, le=1)
     layout: str = "native"
@@ -71,32 +96,37 @@ class Settings(Model):
 
 
 class Input(Model):
-    path: str
+    path: StoredPath
     """Relative to the dataset, or the name of a built-in camera."""
     hash: str
 
 
 class SceneEntry(Model):
-    number: NonNegativeInt
+    number: Count
     split: Split
     foreign: bool = False
-    whole_pixels: NonNegativeInt | None = None
+    whole_pixels: Count | None = None
     """How many pixels it has, if it is a photograph that is kept whole."""
     signature: str | None = Field(default=None, pattern=SIGNATURE_PATTERN)
     """Of a test scene. Any other scene that turns out to match it gives test samples too."""
 
 
+def _as_typed(band: Band) -> Band:
+    """With the checks that a band on the command line gets."""
+    return parse_band(band.name)
+
+
 class DatasetDocument(Sealed):
     format_version: int = FORMAT_VERSION
     settings: Settings
-    bands: list[Band]
+    bands: list[Annotated[Band, AfterValidator(_as_typed)]]
     profile: Input
     standards: Input | None
     camera: Camera
-    exposure_s: PositiveFloat
-    f_number: PositiveFloat
+    exposure_s: PositiveSeconds
+    f_number: FNumber
     line: LuxCalibration | None
-    white_balance: Triple | None
+    white_balance: WhiteBalance | None
     """For references that state none."""
     scenes: dict[str, SceneEntry]
     dark_current: DarkCurrentBasis | None = None
@@ -116,58 +146,67 @@ class DatasetDocument(Sealed):
 class BurstFrame(Model):
     """A frame of a burst after the first, which is the sample's `low`."""
 
-    low: str
-    offset_dn: list[float]
-    seed: int
+    low: StoredPath
+    offset_dn: list[Figure]
+    seed: NonNegativeInt
     sha256: str
 
 
 class ManifestEntry(Model):
     """A line of the manifest. `docs/formats.md` says what each field holds."""
 
-    id: str
+    id: StoredPath
     scene: str
     band: str
     split: Split
-    low: str
-    reference: str
-    reference_raw: str
-    crop: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]
-    lux: float | None
-    lux_target: float | None
+    low: StoredPath
+    reference: StoredPath
+    reference_raw: StoredPath
+    crop: Box
+    lux: Figure | None
+    lux_target: Figure | None
     lux_basis: Basis | None
-    electrons: PositiveFloat
-    electrons_target: PositiveFloat
-    iso: PositiveInt
-    exposure_s: float
-    gain_dn_per_e: PositiveFloat
-    black_dn: list[float]
-    offset_dn: list[float]
+    electrons: PositiveFigure
+    electrons_target: PositiveFigure
+    iso: Iso
+    exposure_s: Seconds
+    gain_dn_per_e: PositiveFigure
+    black_dn: list[Dn]
+    offset_dn: list[Figure]
     source: Literal["short", "long", "foreign", "photo"]
-    source_error_dn: float
-    reference_iso: PositiveInt
-    reference_black_dn: list[float]
-    saturated_share: float
-    neutral_share: float = 1.0
-    ratio: float
-    eta: float
+    source_error_dn: Figure
+    reference_iso: Iso
+    reference_black_dn: list[Dn]
+    saturated_share: Annotated[Figure, Field(lt=1)]
+    neutral_share: PositiveFigure = 1.0
+    ratio: Figure
+    eta: Figure
     eta_on_edge: bool
     reach: float
     kl: float | None
-    seed: int
-    white_balance: Triple | None
-    orientation: int
+    seed: NonNegativeInt
+    white_balance: WhiteBalance | None
+    orientation: Orientation
     flip: Flip
     sha256: dict[str, str]
-    white_dn: PositiveInt | None = None
-    temperature_c: float | None = None
-    reference_white_dn: PositiveInt | None = None
-    reference_exposure_s: float | None = None
-    reference_temperature_c: float | None = None
-    amplification: PositiveFloat | None = None
+    white_dn: WhiteDn | None = None
+    temperature_c: Celsius | None = None
+    reference_white_dn: WhiteDn | None = None
+    reference_exposure_s: Seconds | None = None
+    reference_temperature_c: Celsius | None = None
+    amplification: PositiveFigure | None = None
     burst: list[BurstFrame] = []
-    photo_origin: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    photo_origin: tuple[Position, Position] | None = None
     signature: str | None = Field(default=None, pattern=SIGNATURE_PATTERN)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        offsets = self.offset_dn, *(frame.offset_dn for frame in self.burst)
+        if {len(each) for each in (self.reference_black_dn, *offsets)} != {len(self.black_dn)}:
+            raise ValueError("its black levels and offsets differ in number")
+        if not {"low", "reference", "reference_raw"} <= self.sha256.keys():
+            raise ValueError("sha256 needs low, reference and reference_raw")
+        return self
 
     @property
     def has_noiseless_source(self) -> bool:

@@ -22,12 +22,14 @@ from sied_synth.frames.frame import (
 )
 
 _LARGEST = 1e15  # float32 holds its square
+_SMALLEST = 1e-30  # and its inverse
 
 Figure = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST)]
 """A measured value with no natural limit."""
 NonNegativeFigure = Annotated[float, Field(ge=0, le=_LARGEST)]
-PositiveFigure = Annotated[float, Field(ge=1 / _LARGEST, le=_LARGEST)]
+PositiveFigure = Annotated[float, Field(ge=_SMALLEST, le=_LARGEST)]
 Count = Annotated[int, Field(ge=0, le=_LARGEST)]
+PositiveCount = Annotated[int, Field(ge=1, le=_LARGEST)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 Position = Annotated[int, Field(ge=0, lt=MAX_SIDE)]
@@ -43,7 +45,7 @@ GainDnPerE = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 Iso = Annotated[int, Field(ge=1, le=MAX_ISO)]
 Seconds = Annotated[float, Field(ge=0, le=LARGEST_SETTING)]
-PositiveSeconds = Annotated[float, Field(ge=1 / _LARGEST, le=LARGEST_SETTING)]
+PositiveSeconds = Annotated[float, Field(ge=1e-12, le=LARGEST_SETTING)]
 FNumber = Annotated[float, Field(ge=LOWEST_F_NUMBER, le=LARGEST_SETTING)]
 Celsius = Annotated[float, Field(ge=TEMPERATURE_RANGE_C[0], le=TEMPERATURE_RANGE_C[1])]
 Orientation = Annotated[int, Field(ge=1, le=8)]

@@ -14,6 +14,11 @@ from sied_synth.frames.discover import describe_unused, first_few
 from sied_synth.frames.frame import Triple
 from sied_synth.sensor.documents import LeftOut
 from sied_synth.sensor.profile import Profile
+from sied_synth.sensor.quantities import (
+    Figure,
+    NonNegativeFigure,
+    PositiveFigure,
+)
 from sied_synth.storage.documents import Model
 from sied_synth.synthesis.bands import Band
 from sied_synth.synthesis.standards import Standard, Standards
@@ -33,18 +38,18 @@ _SATURATION_LUX_S, _LENS_FACTOR = 78, 0.65
 
 class MeasuredStandard(Model):
     name: str
-    lux: float
-    light: float
+    lux: PositiveFigure
+    light: PositiveFigure
     """lux x seconds / f-number^2."""
-    electrons: float
-    error_e: float
+    electrons: Figure
+    error_e: Figure
 
 
 class LuxCalibration(Model):
     """Mean electrons a pixel = slope x lux x seconds / f-number^2."""
 
-    slope: float
-    error: float
+    slope: PositiveFigure
+    error: NonNegativeFigure
     """The slope's relative standard error."""
     points: list[MeasuredStandard] = []
     """The standards. There are none where the line is modelled."""
@@ -137,6 +142,8 @@ def model_lux_calibration(profile: Profile, white_balance: Triple | None) -> Lux
     to_camera = camera_from_srgb(white_balance, camera.color_matrix)
     colours = to_camera @ chart_reflectance(120, 80).mean(axis=(0, 1))
     over_green = colours[colour_index(camera.pattern)].mean() / colours[1]
+    if not over_green > 0:
+        raise InputError("By the camera's color_matrix, grey has no light. Check that matrix.")
     return LuxCalibration(slope=green * over_green, error=math.log(2) / 2)  # within about a stop
 
 

@@ -1,5 +1,6 @@
 """A torch Dataset of stored samples or real pairs, with the keys of `FreshNoise`."""
 
+import math
 from dataclasses import replace
 from typing import get_args
 
@@ -23,6 +24,7 @@ from sied_synth.synthesis.sample import applied_terms
 from sied_synth.synthesis.source import Source
 
 _FIT_PIXELS = 500_000  # enough for two numbers
+_MOST_SCALE = 1e15  # beyond any real ratio of two exposures, and well within float32
 
 
 class Pairs(Dataset[Item]):
@@ -142,7 +144,9 @@ class Pairs(Dataset[Item]):
         if entry.source == "short":  # its level is matched where the reference is not saturated
             unsaturated_dn = np.mean(raw.image.signal() * (raw.values < raw.image.saturation_dn))
             level_dn = entry.electrons * entry.gain_dn_per_e / entry.neutral_share
-            scale = level_dn * (1 - entry.saturated_share) / float(unsaturated_dn)
+            scale = level_dn * (1 - entry.saturated_share) / (float(unsaturated_dn) or math.inf)
+        if not 1 / _MOST_SCALE < scale < _MOST_SCALE:
+            raise InputError(f"{pair.id} is {scale:g} times its reference: it is damaged.")
         settings = dataset.document.settings
         terms = applied_terms(settings.noise, dataset.measured_sensor(entry))
         shot, read = noise_law(terms, low.window, settings.black_drift)
