@@ -1,7 +1,8 @@
 """python -m benchmarks [NAME ...], with the names that ALL lists.
 
 Inputs are simulated, in a temporary folder that needs about 10 GB, and 16 GB for `photos`.
-SIED_BENCHMARK_COUNT sets how many items `fresh_noise` draws, and how many pictures `photos` has.
+SIED_BENCHMARK_COUNT sets how many items `fresh_noise` draws, how many pictures `photos` has, and
+how many cases `fuzz` plays.
 """
 
 import sys
@@ -21,6 +22,7 @@ ALL = (
     "restoration",
     "everything",
     "accuracy",
+    "fuzz",
     "verdicts",
 )
 
