@@ -64,7 +64,8 @@ def coverage_of(checks: list[RealCheck], claim: Claim) -> Coverage:
         to_shoot.append("The same dim frames at the other ISOs that matter to you, for --real.")
     if lit and {"dark signal", "hot pixels", "row noise"} & {*open_terms}:
         to_shoot.append(f"Two more darks{time}, for --real. Keep them out of calibrate.")
-    covered = [_describe(check) for check in telling]
+    titles = dict.fromkeys(check.title for check in telling)
+    covered = [_describe([check for check in telling if check.title == title]) for title in titles]
     return Coverage(checked_at, covered, [*not_covered, "saturated highlights"], to_shoot)
 
 
@@ -83,12 +84,12 @@ def _rounded(electrons: float) -> str:
     return f"{float(f'{electrons:.2g}'):g}"
 
 
-def _describe(check: RealCheck) -> str:
-    passed = [term for term in _TERMS if term in check.terms("passed")]
+def _describe(alike: list[RealCheck]) -> str:
+    passed = [term for term in _TERMS if any(term in check.terms("passed") for check in alike)]
     rest = [term for term in _TERMS if term not in passed]
     terms = f"all but {', '.join(rest)}" if len(rest) < len(passed) else ", ".join(passed)
-    levels = "" if check.kind == "darks" else f", {_levels([check])}"
-    return f"{check.title}{levels}: {terms if rest else 'every comparison'}"
+    levels = "" if alike[0].kind == "darks" else f", {_levels(alike)}"
+    return f"{alike[0].title}{levels}: {terms if rest else 'every comparison'}"
 
 
 def _other_isos(claim: Claim, checked: set[int]) -> str | None:

@@ -46,7 +46,7 @@ def view_of(real: RealFrame, found: Residuals) -> View:
             found.values[:2, used] if used.any() else found.values[:2], sensor.mean_black_dn
         ),
         transfer=_transfer(light, [each[used] for each in noise_dn], edges),
-        row_spectrum=_row_spectrum(noise_dn, found.used),
+        row_spectrum=_row_spectrum(found, sensor.mean_black_dn),
     )
 
 
@@ -64,8 +64,11 @@ def _transfer(light: Array, noise_dn: list[Array], edges: Array) -> Array:
     return np.asarray(sums[:, counts >= _LEAST_PIXELS] / counts[counts >= _LEAST_PIXELS])
 
 
-def _row_spectrum(noise_dn: Array, used: Array) -> Array:
-    means = noise_dn.sum(axis=3) / used.sum(axis=2).clip(1)
+def _row_spectrum(found: Residuals, black_dn: float) -> Array:
+    """Of the values less the light and the pattern, since the local mean would take slow rows."""
+    sums = np.einsum("fwyx,wyx->fwy", found.values[:2].astype(np.float32), found.used)
+    sums -= np.einsum("wyx,wyx->wy", found.light_dn + found.dark_signal_dn + black_dn, found.used)
+    means = sums / found.used.sum(axis=2).clip(1)
     power = np.mean(abs(np.fft.rfft(means, norm="ortho")) ** 2, axis=1)
     rows = np.vstack([np.fft.rfftfreq(means.shape[-1]), power])[:, 1:]
     bands = np.array_split(rows, min(_FREQUENCIES, rows.shape[1]), axis=1)
