@@ -137,6 +137,7 @@ class Player:
         print(*words, *overwrite, "->", code, told.splitlines()[-1])
         if code:
             reasons = REASONS if overwrite else (*REASONS, "--overwrite")
+            reasons += tuple(f"{path} is damaged" for path in self.own_files)  # it is not ours
             assert any(reason in told for reason in reasons), told
         elif compare and words[0] in OUTPUTS:
             self.has_run |= words[0] == "train"

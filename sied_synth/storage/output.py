@@ -66,7 +66,7 @@ class OutputFolder:
         for folder in self._input_folders:
             if out == folder or (holds_inputs and out.is_relative_to(folder)):
                 raise InputError(
-                    f"{self.path} holds inputs of this command, so nothing is written into it. "
+                    f"{self.path} holds inputs of this command, and they are in the way. "
                     "Choose another --out."
                 )
 
