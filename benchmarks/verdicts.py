@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import sied_synth as ss
+from sied_synth.verification.verdict import Verdict
 from tests import verdict_trials as trials
 
 PROFILES, TRIALS_A_PROFILE = 60, 5
@@ -28,7 +29,7 @@ _CAMERAS = [
 _BANDS = (0.03, 0.3), (0.3, 3), (3, 30)
 
 
-def _trial(folder: Path, camera: ss.SimulatedCamera, iso: int, seed: int) -> ss.Verdict:
+def _trial(folder: Path, camera: ss.SimulatedCamera, iso: int, seed: int) -> Verdict:
     """Fresh standards, from the band's level up to a few hundred electrons."""
     low, high = _BANDS[seed % len(_BANDS)]
     levels = [float(f"{level:.2g}") for level in np.geomspace(low, 150, 4)]
@@ -39,7 +40,7 @@ def _trial(folder: Path, camera: ss.SimulatedCamera, iso: int, seed: int) -> ss.
     return ss.verify(out)
 
 
-def _auc(verdict: ss.Verdict) -> list[float]:
+def _auc(verdict: Verdict) -> list[float]:
     return [each.auc for each in verdict.real if each.kind == "standards" and each.auc]
 
 
