@@ -47,7 +47,9 @@ class EchoingCamera(ss.SimulatedCamera):
 
     def capture(self, electrons, iso, rng, *settings):
         frame = super().capture(electrons, iso, rng, *settings)
-        noise = rng.normal(0, self.echo_e * self.gain_dn_per_e(iso) / 2**0.5, frame.mosaic.shape)
+        switched = self.switch_iso and iso >= self.switch_iso
+        sigma_dn = self.echo_e * self.gain_dn_per_e(iso) * (self.switched_share if switched else 1)
+        noise = rng.normal(0, sigma_dn / 2**0.5, frame.mosaic.shape)
         echoed = frame.mosaic + noise + np.roll(noise, (1, 3), (0, 1))
         return replace(frame, mosaic=np.rint(echoed).clip(0, frame.white_dn).astype(np.uint16))
 
