@@ -4,7 +4,7 @@ import math
 from typing import get_args
 
 from sied_synth.verification.real.check import RealCheck
-from sied_synth.verification.real.comparisons import Comparison, Term
+from sied_synth.verification.real.judging import Comparison, Term
 
 
 def causes_of(checks: list[RealCheck], noise_model: str) -> list[str]:

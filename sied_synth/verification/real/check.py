@@ -22,8 +22,9 @@ from sied_synth.storage.documents import Model
 from sied_synth.threads import cores
 from sied_synth.verification.real.claim import Claim
 from sied_synth.verification.real.classifier import area_under_curve, auc_between_real, patches_of
-from sied_synth.verification.real.comparisons import Comparison, Term, compare, judged_auc
+from sied_synth.verification.real.comparisons import compare, judged_auc
 from sied_synth.verification.real.frames import Kind, RealFrame, kept_frames
+from sied_synth.verification.real.judging import Comparison, Term
 from sied_synth.verification.real.leeway import Leeway, leeway_at
 from sied_synth.verification.real.pairing import Pair, pair_up
 from sied_synth.verification.real.residuals import residuals_of

@@ -6,8 +6,8 @@ from typing import get_args
 
 from sied_synth.sensor.dark_current import SAME_TIME_RATIO
 from sied_synth.sensor.model import IsoRange, SensorModel
-from sied_synth.verification.real.comparisons import Term
 from sied_synth.verification.real.frames import RealFrame
+from sied_synth.verification.real.judging import Term
 
 ALL_TERMS: frozenset[Term] = frozenset(get_args(Term))
 _DARK_CURRENT_TERMS: frozenset[Term] = frozenset(

@@ -2,41 +2,27 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from sied_synth.compiled import Array
 from sied_synth.sensor.state import SensorState
-from sied_synth.storage.documents import Model
-from sied_synth.verification.estimate import Status
+from sied_synth.verification.real.judging import (
+    Comparison,
+    Term,
+    jackknifed,
+    judged,
+    leave_one_out,
+    worst_of,
+)
 from sied_synth.verification.real.leeway import Leeway
 from sied_synth.verification.real.pairing import (
     BLACK_TOLERANCE,
     DARK_CURRENT_TOLERANCE,
     LIGHTING_TOLERANCE,
 )
-from sied_synth.verification.real.tally import BATCHES, Tally, added, lags
-
-Term = Literal[
-    "levels",
-    "emitted values",
-    "clamping",
-    "hot pixels",
-    "dark signal",
-    "neighbour correlation",
-    "variance by region",
-    "variance by colour",
-    "variance by line",
-    "tails",
-    "row noise",
-    "column noise",
-    "gain",
-    "read noise",
-    "classifier",
-]
-"""From the most specific to the least: a fault that fails one often fails later ones too."""
+from sied_synth.verification.real.tally import Tally, added, lags
 
 _GAIN_TOLERANCE = 0.06  # a real sensor's own gain differs by up to 5% from one level to another
 _READ_VARIANCE_TOLERANCE = 0.10  # 5% in the sigma
@@ -51,12 +37,8 @@ _LINE_NOISE_TOLERANCE = 0.4, 0.002  # a sigma that is 1.22 times off; of the rea
 _TAILS_TOLERANCE = 0.35, 2e-4  # of the pixels
 _HOT_TOLERANCE = 0.5, 1e-4  # cosmic rays hit nearly as many pixels in a minute
 
-# Chance then fails about one dataset in a thousand. The other terms are judged in many places each.
-_SIGMAS, _OTHER_SIGMAS = {"gain": 4.0, "read noise": 4.5, "row noise": 4.5}, 5.5
-_SUSPECT_SIGMAS = 3.0  # chance gives this in three of a thousand comparisons
 _DARK_TERMS = "hot pixels", "dark signal", "variance by line", "tails", "row noise", "column noise"
 _LEAST_READ_SHARE = 0.25  # of the variance: in brighter frames, shot noise would hide such faults
-_PROVEN_TOLERANCES = 1.5  # a pass needs the power to fail a fault of this many tolerances
 _LEAST_BATCHES = 20  # with fewer, an error bar is itself too uncertain
 _OTHER_TERM_ERROR = 0.02  # calibration knows the gain and the read variance about this well
 _PIXEL_SCATTER = 3.0  # the variance of one pixel's excess: 2 from the real one, up to 1 from twins
@@ -67,53 +49,6 @@ _PLACES = [
     for row in ("top", "middle", "bottom")
     for column in ("left", "centre", "right")
 ]
-
-
-class Comparison(Model):
-    """One figure of real frames, less the same figure of their synthetic twins."""
-
-    term: Term
-    where: str = ""
-    difference: float
-    error: float | None
-    """The standard error. None where there are too few pixels to know it."""
-    tolerance: float
-    status: Status
-
-    @property
-    def tolerances_off(self) -> float:
-        return abs(self.difference) / self.tolerance
-
-    @property
-    def is_suspect(self) -> bool:
-        """Too far off to be trusted, and not far enough to rule out chance."""
-        bar = max(self.tolerance, _SUSPECT_SIGMAS * (self.error or math.inf))
-        return self.status == "undecided" and abs(self.difference) > bar
-
-    def undecided(self) -> "Comparison":
-        return self.model_copy(update={"status": "undecided"})
-
-
-def judged(
-    term: Term, difference: float, error: float, tolerance: float, where: str = ""
-) -> Comparison:
-    """It fails beyond both its tolerance and its error bar. A pass needs the power to fail."""
-    if not (math.isfinite(difference) and math.isfinite(error) and math.isfinite(tolerance)):
-        return Comparison(term=term, difference=0, error=None, tolerance=1, status="undecided")
-    bar = error * _SIGMAS.get(term, _OTHER_SIGMAS)
-    status: Status = "undecided"
-    if abs(difference) > max(tolerance, bar):
-        status = "failed"
-    elif abs(difference) <= tolerance and bar <= _PROVEN_TOLERANCES * tolerance:
-        status = "passed"
-    return Comparison(
-        term=term,
-        where=where,
-        difference=difference,
-        error=error,
-        tolerance=tolerance,
-        status=status,
-    )
 
 
 def judged_auc(auc: float, error: float, between_real: float) -> Comparison:
@@ -128,7 +63,7 @@ def compare(
     """Where the frames `are_alike`, what they differ by among themselves counts as error too."""
     tally, alike = added(frames), frames if are_alike and len(frames) > 1 else []
     sums = {
-        name: _leave_one_out(by_batch, [each[name].sum(axis=0) for each in alike])
+        name: leave_one_out(by_batch, [each[name].sum(axis=0) for each in alike])
         for name, by_batch in tally.items()
         if name != "values"
     }
@@ -155,34 +90,11 @@ def compare(
     return [c.undecided() if c.term in drowned and c.status == "passed" else c for c in found]
 
 
-def _leave_one_out(by_batch: Array, by_frame: list[Array]) -> Array:
-    """(1 + batches + frames, ...): the total, then that without each batch, and each frame."""
-    total = by_batch.sum(axis=0, keepdims=True)
-    return np.concatenate([total, total - by_batch, *(total - each for each in by_frame)])
-
-
-def _jackknifed(
-    term: Term, figures: Array, tolerance: float, where: str = "", systematic: float = 0.0
-) -> Comparison:
-    """From a figure that was worked out for each row of `_leave_one_out`."""
-    parts = filter(len, np.split(figures[1:], [BATCHES]))
-    error = math.hypot(math.sqrt(np.max([(len(p) - 1) * p.var() for p in parts])), systematic)
-    return judged(term, float(figures[0]), error, float(tolerance), where)
-
-
-def _worst(found: list[Comparison]) -> Comparison:
-    """Of one term in several places. It has passed if it has in most, and failed in none."""
-    failed, passed = ([c for c in found if c.status == status] for status in ("failed", "passed"))
-    decided = failed or (passed if 2 * len(passed) > len(found) else [])
-    undecided = [each for each in found if each.status == "undecided"]
-    return max(decided or undecided, key=lambda each: each.tolerances_off)
-
-
 def _of_shares(term: Term, shares: Array, tolerance: tuple[float, float]) -> Comparison:
     """From a figure for real and twin, which is small and positive in both."""
     relative, floor = tolerance
     allowed = relative * max(shares[0].mean(), 0) + floor
-    return _jackknifed(term, shares[:, 0] - shares[:, 1], allowed or math.nan)
+    return jackknifed(term, shares[:, 0] - shares[:, 1], allowed or math.nan)
 
 
 def _emitted_values(counts: Array) -> Comparison:
@@ -198,10 +110,10 @@ def _emitted_values(counts: Array) -> Comparison:
     scale = np.maximum(usual, gaussian_filter1d(usual, _COMB_SIGMA_DN)) + _LEAST_COUNT
     detail = (difference - gaussian_filter1d(difference, _COMB_SIGMA_DN)) / np.sqrt(scale)
     with_rest = np.einsum("bcv,bcv->bc", detail, detail.sum(axis=0) - detail, dtype=float)
-    distance = (_leave_one_out(2 * with_rest, []) - with_rest.sum(axis=0)) / usual.sum(axis=1)
-    return _worst(
+    distance = (leave_one_out(2 * with_rest, []) - with_rest.sum(axis=0)) / usual.sum(axis=1)
+    return worst_of(
         [
-            _jackknifed("emitted values", distance[:, colour], _VALUES_TOLERANCE, where)
+            jackknifed("emitted values", distance[:, colour], _VALUES_TOLERANCE, where)
             for colour, where in _colours(counts.sum(axis=(0, 2, 3)) > 0)
         ]
     )
@@ -217,9 +129,9 @@ def _dark_signal(levels: Array, sensor: SensorState) -> Comparison:
     allowed = BLACK_TOLERANCE * math.sqrt(sensor.read_variance_dn2) + LIGHTING_TOLERANCE * light[0]
     allowed += DARK_CURRENT_TOLERANCE * abs(dark[0])
     systematic = math.hypot(sensor.offset_sigma_dn, sensor.black_error_dn)
-    return _worst(
+    return worst_of(
         [
-            _jackknifed("dark signal", difference[:, n], allowed[n], where, systematic)
+            jackknifed("dark signal", difference[:, n], allowed[n], where, systematic)
             for n, where in enumerate([*_PLACES, "in the shadows"])
         ]
     )
@@ -233,9 +145,9 @@ def _neighbours(sums: Tally, period: int) -> Comparison:
         products[:, along] -= (lines[:, 1:3] / lines[:, :1])[:, None]
     correlation = products / (sums["power"] / sums["used"].sum(axis=1)[:, None])[:, None]
     difference = correlation[..., 0] - correlation[..., 1]
-    return _worst(
+    return worst_of(
         [
-            _jackknifed(
+            jackknifed(
                 "neighbour correlation", difference[:, n], _CORRELATION_TOLERANCE, f"at ({x}, {y})"
             )
             for n, (x, y) in enumerate(lags(period))
@@ -247,22 +159,22 @@ def _variance_by_class(sums: Tally, unsteady: float) -> Iterator[Comparison]:
     """Each class's excess variance, less that of all the pixels."""
     overall = (sums["excess"].sum(axis=1) / sums["used"].sum(axis=1))[:, None]
     by_region = sums["excess"] / sums["used"] - overall
-    yield _worst(
+    yield worst_of(
         [
-            _jackknifed("variance by region", by_region[:, n], _CLASS_TOLERANCE, where, unsteady)
+            jackknifed("variance by region", by_region[:, n], _CLASS_TOLERANCE, where, unsteady)
             for n, where in enumerate(_PLACES)
         ]
     )
     by_colour = sums["excess by colour"] / sums["used by colour"] - overall
-    yield _worst(
+    yield worst_of(
         [
-            _jackknifed("variance by colour", by_colour[:, colour], _CLASS_TOLERANCE, where)
+            jackknifed("variance by colour", by_colour[:, colour], _CLASS_TOLERANCE, where)
             for colour, where in _colours(sums["used by colour"][0] > 0)
         ]
     )
-    yield _worst(
+    yield worst_of(
         [
-            _jackknifed("variance by line", each[:, 3] / each[:, 0], _LINE_TOLERANCE, f"in {name}")
+            jackknifed("variance by line", each[:, 3] / each[:, 0], _LINE_TOLERANCE, f"in {name}")
             for name, each in ((name, sums[name]) for name in ("rows", "columns"))
         ]
     )
@@ -301,8 +213,8 @@ def _gain_and_read_noise(sums: Array, sensor: SensorState, leeway: Leeway) -> It
     read_error = math.hypot(_OTHER_TERM_ERROR, leeway.unlocated / 2)
     gain, from_read = solved(shot_shot, shot_excess, read_read, read_excess, read_error)
     found = [
-        _jackknifed("read noise", read, tolerance, systematic=systematic),
-        _jackknifed("gain", gain, _GAIN_TOLERANCE, systematic=from_read),
+        jackknifed("read noise", read, tolerance, systematic=systematic),
+        jackknifed("gain", gain, _GAIN_TOLERANCE, systematic=from_read),
     ]
     if all(each.status == "failed" for each in found):  # one of them alone may explain both
         explained = read_excess[0] ** 2 / read_read[0], shot_excess[0] ** 2 / shot_shot[0]

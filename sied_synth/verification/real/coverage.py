@@ -7,7 +7,7 @@ from sied_synth.sensor.model import describe_ranges
 from sied_synth.verification.real.causes import describe
 from sied_synth.verification.real.check import RealCheck
 from sied_synth.verification.real.claim import Claim
-from sied_synth.verification.real.comparisons import Term
+from sied_synth.verification.real.judging import Term
 
 _TERMS: list[Term] = [term for term in reversed(get_args(Term)) if term != "levels"]
 _LEVEL_MARGIN = 3  # noise changes slowly with the light, so a level speaks for others this near

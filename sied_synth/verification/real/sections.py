@@ -7,7 +7,7 @@ from sied_synth.frames.pictures import encode_png
 from sied_synth.report.figures import new_plot, plain_log_axis, plotted
 from sied_synth.report.page import Picture, Section, Table, data_uri
 from sied_synth.verification.real.check import RealCheck, RealResult
-from sied_synth.verification.real.comparisons import Comparison
+from sied_synth.verification.real.judging import Comparison
 from sied_synth.verification.real.views import View
 
 _GROUPS_SHOWN = 2
