@@ -10,6 +10,7 @@ import numpy as np
 import sied_synth as ss
 from sied_synth.verification.verdict import Verdict
 from tests import verdict_trials as trials
+from tests.helpers import full_well_e
 
 PROFILES, TRIALS_A_PROFILE = 60, 5
 _SIZES = (384, 256), (480, 360), (640, 400), (800, 600)
@@ -30,9 +31,10 @@ _BANDS = (0.03, 0.3), (0.3, 3), (3, 30)
 
 
 def _trial(folder: Path, camera: ss.SimulatedCamera, iso: int, seed: int) -> Verdict:
-    """Fresh standards, from the band's level up to a few hundred electrons."""
+    """Fresh standards, from under the band's level up to 150 electrons, if the camera holds them."""
     low, high = _BANDS[seed % len(_BANDS)]
-    levels = [float(f"{level:.2g}") for level in np.geomspace(low, 150, 4)]
+    brightest = min(150, full_well_e(camera, iso) / 6)  # a chart's white is 4.5 times its mean
+    levels = [float(f"{level:.2g}") for level in np.geomspace(low / 3, brightest, 4)]
     standards = trials.shoot_standards(folder / f"standards-{seed}", camera, iso, levels, seed)
     settings = {"electrons": (low, high), "iso": iso, "seed": seed, "crop": 192}
     out = folder / f"dataset-{seed}"
