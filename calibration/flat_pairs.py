@@ -143,7 +143,8 @@ def _measure(first: Frame, second: Frame, sensor: SensorState, top_dn: int) -> F
     # Judged by the level, since dropping the blocks with a high pixel would trim the variance.
     spread = np.sqrt(np.median((a - b).var(axis=(1, 2))) / max(np.median(level), 1) * level.clip(0))
     clear = level + _CLEAR_SIGMAS * spread < top_dn - sensor.mean_black_dn
-    clear &= (saturated.mean(axis=(1, 2)) < _MOST_SATURATED) & np.isfinite(places.dark_variance)
+    measurable = np.isfinite(places.dark_variance)
+    clear &= (saturated.mean(axis=(1, 2)) < _MOST_SATURATED) & measurable
     if sensor.clips and sensor.readout:
         lowest = level - _CLEAR_SIGMAS * spread / math.sqrt(2) + sensor.mean_black_dn
         clear &= lowest > sensor.readout.summary.floor_dn
@@ -177,7 +178,7 @@ def _measure(first: Frame, second: Frame, sensor: SensorState, top_dn: int) -> F
         for f in (first, second)
     ]
     noise = middles[0].signal() - np.float32(flicker) * middles[1].signal()
-    tells = clear.mean() > 0.9 and found.excess.mean() > dark.mean()
+    tells = clear.sum() > 0.9 * measurable.sum() and found.excess.mean() > dark.mean()
     return FlatPair(
         names, found, filtering.autocorrelation(noise, period), noise.size * bool(tells)
     )
