@@ -31,7 +31,7 @@ _BANDS = (0.03, 0.3), (0.3, 3), (3, 30)
 
 
 def _trial(folder: Path, camera: ss.SimulatedCamera, iso: int, seed: int) -> Verdict:
-    """Fresh standards, from under the band's level up to 150 electrons, if the camera holds them."""
+    """Fresh standards, from under the band's level up to 150 electrons at most."""
     low, high = _BANDS[seed % len(_BANDS)]
     brightest = min(150, full_well_e(camera, iso) / 6)  # a chart's white is 4.5 times its mean
     levels = [float(f"{level:.2g}") for level in np.geomspace(low / 3, brightest, 4)]

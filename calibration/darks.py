@@ -42,6 +42,8 @@ class _AnalogDarks:
     relative_variance: Array | None
     """(H, W) float32, with a mean of 1 over the pixels that are not hot."""
     varies_by: list[NoiseVariation]
+    surprises: list[Array]
+    """As `NoiseMap.surprises`."""
     slope: float
     """How much of a small analog offset shows in the recorded values."""
     recorded_variance: float
@@ -173,7 +175,14 @@ def _to_analog(
     else:
         pixel_variance = float(own_variance)
     return _AnalogDarks(
-        model, level, math.sqrt(pixel_variance), relative, noise.varies_by, slope, pixel + lines
+        model,
+        level,
+        math.sqrt(pixel_variance),
+        relative,
+        noise.varies_by,
+        noise.surprises,
+        slope,
+        pixel + lines,
     )
 
 
@@ -220,6 +229,8 @@ def _arrays(
         sigma: Array | float = analog.pixel_sigma
         if analog.relative_variance is not None:
             sigma = analog.pixel_sigma * np.sqrt(analog.relative_variance[part])
+        if analog.surprises:
+            sigma = sigma / analog.surprises[index]
         rng = np.random.default_rng([iso, index])
         bank.store_noise(
             recorded, level, sigma, analog.pixel_sigma, analog.model, rng, pixels[index]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from sied_synth.calibration.bank import strip_of
 from sied_synth.calibration.pattern import reproducible
 from sied_synth.calibration.stack import Stack
 from sied_synth.compiled import Array
@@ -35,6 +36,8 @@ class NoiseMap:
     varies_by: list[NoiseVariation] = field(default_factory=list)
     noisy_pixels: Array | None = None
     """The factor in `relative` that is due to single noisy pixels."""
+    surprises: list[Array] = field(default_factory=list)
+    """For each strip of the bank: that factor's root, over the one that the other darks give."""
 
     def multiply(self, factor: Array, shape: tuple[int, ...], *kinds: NoiseVariation) -> None:
         if self.relative is None:
@@ -78,6 +81,7 @@ def fit_noise_map(
     if curve := _noisy_pixel_curve(residuals):
         factor = np.interp(ratio, curve[0] * usual, curve[1]).astype(np.float32)
         factor.flat[hot] = factor.mean()
+        found.surprises = _surprises(stack, expected, found, usual, curve, hot, darks, period)
         found.noisy_pixels = factor / np.float32(factor.mean(dtype=float))
         found.multiply(found.noisy_pixels, ratio.shape, "noisy pixels")
 
@@ -89,6 +93,38 @@ def fit_noise_map(
     if found.relative is not None:
         found.relative *= np.float32(usual)
     return found
+
+
+def _surprises(
+    stack: Stack,
+    expected: Array | float,
+    smooth: NoiseMap,
+    usual: float,
+    curve: tuple[Array, Array],
+    hot: Array,
+    darks: int,
+    period: int,
+) -> list[Array]:
+    """A wild value raises its own pixel's variance, so dividing by that would tame it.
+
+    The bank would then lack the tails of the noisy pixels that the darks have missed. So each dark
+    is divided by the variance that the other darks show.
+    """
+    ratio, surprises = stack.variance, []
+    is_ordinary = ratio < ratio.max()  # a capped variance doesn't say what the others gave
+    is_ordinary.flat[hot] = False
+    for index, strip in enumerate(stack.strips):
+        part = strip_of(index, len(stack.strips), ratio.shape, period)
+        own = (strip - stack.total[part] / np.float32(darks)) ** 2
+        own /= np.broadcast_to(expected, ratio.shape)[part]
+        own /= 1 if smooth.relative is None else smooth.relative[part]
+        others = ((darks - 1) * ratio[part] - darks / (darks - 1) * own) / (darks - 2)
+        with_own, without = (
+            np.interp(v, curve[0] * usual, curve[1]) for v in (ratio[part], others)
+        )
+        surprise = np.sqrt(with_own / without, where=is_ordinary[part], out=np.ones_like(without))
+        surprises.append(surprise.astype(np.float16))
+    return surprises
 
 
 def _line_factors(means: Array, period: int) -> Array | None:

@@ -122,7 +122,9 @@ def _check_group(
     auc, auc_error = area_under_curve(patches)
     are_alike = group.kind == "darks"
     comparisons = compare(tallies, are_alike, sensor, leeway)
-    comparisons.append(judged_auc(auc, auc_error, auc_between_real(patches if are_alike else [])))
+    comparisons.append(
+        judged_auc(auc, auc_error, auc_between_real(patches if are_alike else []), leeway)
+    )
     times = [pair.real.exposure_s for pair in pairs if pair.real.exposure_s is not None]
     ends = [end for view in views for end in view.electrons] or [0.0]
     check = RealCheck(

@@ -51,10 +51,10 @@ _PLACES = [
 ]
 
 
-def judged_auc(auc: float, error: float, between_real: float) -> Comparison:
+def judged_auc(auc: float, error: float, between_real: float, leeway: Leeway) -> Comparison:
     """`between_real` is the AUC with which real frames are told from each other."""
     error = math.hypot(error, max(between_real - 0.5 - 2 * error, 0) / 2)
-    return judged("classifier", max(auc - 0.5, 0), error, _AUC_TOLERANCE)
+    return judged("classifier", max(auc - 0.5, 0), error, _AUC_TOLERANCE + leeway.unlocated / 2)
 
 
 def compare(

@@ -125,6 +125,8 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
 
     weight = used / (variance + (pattern_power - _HOT_SIGMAS**2 * variance).clip(0))
     noise = (detail * np.sqrt(weight)).clip(-_WILD_SIGMAS, _WILD_SIGMAS)
+    # A hot pixel has little weight, so its neighbours would leave the noise a mean.
+    noise -= used * (noise.sum(axis=(1, 2, 3), keepdims=True) / max(used.sum(), 1))
     excess = noise[0] ** 2 - (noise[1:] ** 2).mean(axis=0)
     if pair.source:  # where the real frame has a little more light, it has more shot noise
         excess -= gain * weight * _mean_by_colour(difference, used, colours)
