@@ -226,7 +226,7 @@ class Record(Sealed):
 
     scene_key: str
     fingerprint: str
-    band: str
+    band: Annotated[str, AfterValidator(lambda name: parse_band(name).name)]
     sample: ManifestEntry | None = None
     skipped: str | None = None
     notes: list[str] = []

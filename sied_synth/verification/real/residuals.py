@@ -129,7 +129,7 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
     noise -= used * (noise.sum(axis=(1, 2, 3), keepdims=True) / max(used.sum(), 1))
     excess = noise[0] ** 2 - (noise[1:] ** 2).mean(axis=0)
     if pair.source:  # where the real frame has a little more light, it has more shot noise
-        excess -= gain * weight * _mean_by_colour(difference, used, colours)
+        excess -= gain * weight * difference
     # Edges that have moved a little must not count as hot pixels.
     limit = _WILD_SIGMAS**2 * (2 * variance + _HOT_PIXEL_ERROR**2 * pattern_power + 4 * texture)
     unmatched = np.stack([(detail[n] - detail[1]) ** 2 > limit for n in (0, 2)])
@@ -150,15 +150,6 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
         unmatched=unmatched.astype(np.float32),
         colours=colours,
     )
-
-
-def _mean_by_colour(stack: Array, used: Array, colours: Array) -> Array:
-    """For each pixel, the mean of the used pixels of its colour in its window."""
-    masks = np.equal.outer(np.arange(3), colours.ravel()).astype(np.float32)
-    sums, counts = (
-        np.einsum("wp,cp->wc", each.reshape(len(used), -1), masks) for each in (stack * used, used)
-    )
-    return np.asarray((sums / counts.clip(1))[:, colours])
 
 
 def _offsets_of_dark(pair: Pair, noise_model: str) -> Array:
