@@ -21,7 +21,7 @@ import sied_synth as ss
 from sied_synth.frames.cfa import BAYER, MONO, XTRANS, cfa_name, mosaic_of
 from sied_synth.frames.chart import chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb, srgb_from_linear
-from sied_synth.frames.demosaic import _weights
+from sied_synth.frames.demosaic import demosaic_weights
 from sied_synth.frames.isp import IspSettings, camera_rgb_strips, preview, upright
 from sied_synth.frames.pictures import encode_png
 from sied_synth.simulation.camera import COLOR_MATRIX, WHITE_BALANCE
@@ -115,7 +115,7 @@ def test_the_demosaic_is_its_weights_applied_pixel_by_pixel(cfa):
     )
     around = np.lib.stride_tricks.sliding_window_view(mosaic[rows][:, columns] / 1000, (5, 5))
     y, x = np.indices(mosaic.shape) % period
-    expected = np.einsum("yxij,yxcij->cyx", around, _weights(cfa)[y, x])
+    expected = np.einsum("yxij,yxcij->cyx", around, demosaic_weights(cfa)[y, x])
     assert found == pytest.approx(expected, abs=1e-5)
 
 

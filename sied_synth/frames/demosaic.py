@@ -20,7 +20,7 @@ _CHROMA_SHARE = 0.05
 
 
 @cache
-def _weights(cfa: Cfa) -> Array:
+def demosaic_weights(cfa: Cfa) -> Array:
     """(p, p, 3, 5, 5): by ordinary kriging, exact for any constant colour."""
     period = len(cfa)
     dy, dx = (axis.ravel() for axis in np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1])
@@ -44,7 +44,7 @@ def demosaic(mosaic: Array, cfa: Cfa, top: int, bottom: int) -> Array:
         return np.repeat(mosaic[None, top:bottom], 3, axis=0)
     _need_a_whole_tile(mosaic, cfa)
     planes = np.empty((3, bottom - top, mosaic.shape[1]), np.float32)
-    _filter(mosaic, _weights(cfa), top, planes)
+    _filter(mosaic, demosaic_weights(cfa), top, planes)
     return planes
 
 

@@ -13,6 +13,7 @@ from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, as_cfa, cfa_name, shift_cfa, shift_tile
 from sied_synth.frames.gain_map import MOST_GAIN_MAPS, GainMap
+from sied_synth.frames.masked import MaskedBlack
 from sied_synth.frames.window import Window
 
 MAX_PIXELS = 400_000_000
@@ -90,6 +91,9 @@ class Frame:
     noise_profile : one (scale, offset), or one each for red, green and blue, optional
         A pixel's variance is scale x signal + offset, with black at 0 and white at 1. `darken` sets
         it, and a DNG holds it as its NoiseProfile tag.
+    masked_black : (level, error), optional
+        The mean in DN of the masked pixels beside the picture, and its standard error. Restoring
+        uses it to correct black.
 
     Raises
     ------
@@ -121,6 +125,7 @@ class Frame:
     temperature_c: float | None
     gain_maps: tuple[GainMap, ...]
     noise_profile: NoiseProfile | None
+    masked_black: MaskedBlack | None
 
     def __init__(
         self,
@@ -143,6 +148,7 @@ class Frame:
         temperature_c: float | None = None,
         gain_maps: Sequence[GainMap] = (),
         noise_profile: Sequence[Sequence[float]] | None = None,
+        masked_black: tuple[float, float] | None = None,
     ) -> None:
         def stated(key: str, value: float | None, least: float, most: float) -> float | None:
             return None if value is None else finite_number(f"{name}: {key}", value, least, most)
@@ -174,6 +180,7 @@ class Frame:
             temperature_c=stated("temperature_c", temperature_c, *TEMPERATURE_RANGE_C),
             gain_maps=_as_gain_maps(gain_maps, name),
             noise_profile=None if noise_profile is None else _as_noise(noise_profile, name),
+            masked_black=None if masked_black is None else _as_masked(masked_black, name),
         )
 
     def __repr__(self) -> str:
@@ -383,6 +390,15 @@ def _as_noise(values: Sequence[Sequence[float]], name: str) -> NoiseProfile:
     if pairs.shape not in ((1, 2), (3, 2)) or not all(0 <= v < np.inf for v in pairs.flat):
         raise InputError(f"{name}'s noise_profile must be 1 or 3 pairs of numbers of at least 0.")
     return tuple((scale, offset) for scale, offset in pairs.tolist())
+
+
+def _as_masked(values: tuple[float, float], name: str) -> MaskedBlack:
+    pair = _as_numbers(values, f"{name}'s masked_black").astype(float)
+    if pair.shape != (2,) or not all(0 <= value <= MAX_DN for value in pair):
+        raise InputError(
+            f"{name}'s masked_black must be a level and its error, from 0 to {MAX_DN}."
+        )
+    return MaskedBlack(*pair.tolist())
 
 
 def _as_gain_maps(values: Sequence[GainMap], name: str) -> tuple[GainMap, ...]:

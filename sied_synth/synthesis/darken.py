@@ -118,5 +118,6 @@ def as_frame(sample: Sample, like: Frame) -> Frame:
         iso=sensor.iso,
         gain_db=None if like.gain_db is None else 20 * math.log10(sensor.iso / 100),
         provenance={},
+        masked_black=None,
         noise_profile=noise_profile(sample.noise, sample.image.window),
     )

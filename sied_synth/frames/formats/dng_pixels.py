@@ -51,8 +51,8 @@ class _Segment:
     byte_count: int
 
 
-def read_pixels(raw: Ifd, path: Path) -> Array:
-    """(H, W) uint16: the active area, in values that are linear in light."""
+def read_pixels(raw: Ifd, path: Path) -> tuple[Array, tuple[int, int, int, int]]:
+    """(H, W) uint16, linear in light, and the active area's top, left, bottom and right in it."""
     height, width = raw.integer(Tag.ImageLength), raw.integer(Tag.ImageWidth)
     check_size(width, height, path)
     top, left, bottom, right = raw.integers(Tag.ActiveArea, (0, 0, height, width))[:4]
@@ -70,11 +70,10 @@ def read_pixels(raw: Ifd, path: Path) -> Array:
         pixels = _decode_segments(path, encoding, segments, (height, width))
     pixels = _undo_interleaving(pixels, raw.integer(Tag.RowInterleaveFactor, 1), axis=0)
     pixels = _undo_interleaving(pixels, raw.integer(Tag.ColumnInterleaveFactor, 1), axis=1)
-    active = pixels[top:bottom, left:right]
     if Tag.LinearizationTable in raw:  # values past the table's end take its last entry
         table = raw.numbers(Tag.LinearizationTable).astype(np.uint16)
-        return table.take(active, mode="clip")
-    return np.ascontiguousarray(active)
+        pixels = table.take(pixels, mode="clip")
+    return pixels, (top, left, bottom, right)
 
 
 def _encoding(raw: Ifd, height: int, width: int) -> _Encoding:

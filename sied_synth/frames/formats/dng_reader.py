@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
 from sied_synth.frames.formats.dng_colour import read_colour
@@ -13,6 +15,7 @@ from sied_synth.frames.formats.dng_pixels import read_pixels
 from sied_synth.frames.formats.exif import LARGEST_SHORT_ISO, camera_name, stated_setting
 from sied_synth.frames.formats.failures import UnsupportedError, blaming
 from sied_synth.frames.formats.tiff_tags import Ifd, Tag, open_tiff
+from sied_synth.frames.masked import masked_black
 
 # The values of PhotometricInterpretation that mark sensor data
 COLOUR_FILTER_ARRAY, LINEAR_RAW = 32803, 34892
@@ -73,11 +76,14 @@ def _sensor_fields(main: Ifd, raw: Ifd, path: Path) -> dict[str, Any]:
     is_mono = raw.integer(Tag.PhotometricInterpretation) == LINEAR_RAW
     cfa = MONO if is_mono else read_cfa(raw)
     white_balance, color_matrix = (None, None) if is_mono else read_colour(main)
-    mosaic = read_pixels(raw, path)
+    stored, (top, left, bottom, right) = read_pixels(raw, path)
+    mosaic = np.ascontiguousarray(stored[top:bottom, left:right])
+    black = read_black(raw, len(cfa), mosaic.shape)
     return {
         "mosaic": mosaic,
         "cfa": cfa,
-        "black_dn": read_black(raw, len(cfa), mosaic.shape),
+        "black_dn": black,
+        "masked_black": masked_black(stored, (top, left, bottom, right), float(np.mean(black))),
         "white_dn": raw.integer(Tag.WhiteLevel, 0) or 2 ** raw.integer(Tag.BitsPerSample) - 1,
         "white_balance": white_balance,
         "color_matrix": color_matrix,

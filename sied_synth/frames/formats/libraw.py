@@ -13,6 +13,7 @@ from sied_synth.frames.formats.camera_colour import stated_balance, to_srgb_matr
 from sied_synth.frames.formats.exif import LARGEST_SHORT_ISO, camera_name, stated_setting
 from sied_synth.frames.formats.maker_exif import read_maker_exif
 from sied_synth.frames.frame import Matrix, check_size, is_invertible
+from sied_synth.frames.masked import masked_black
 
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)  # LibRaw numbers the eight turns its own way
 
@@ -39,7 +40,14 @@ def _sensor_fields(raw: rawpy.RawPy, path: Path) -> dict[str, Any]:
     if raw.raw_type != rawpy.RawType.Flat:
         raise InputError(f"{path} holds no mosaic: it is demosaiced. Use the camera's RAW file.")
     black = np.array(raw.black_level_per_channel, float)
+    (height, width), top, left = (
+        raw.raw_image_visible.shape,
+        raw.sizes.top_margin,
+        raw.sizes.left_margin,
+    )
+    active = top, left, top + height, left + width
     fields: dict[str, Any] = {
+        "masked_black": masked_black(raw.raw_image, active, float(black[: raw.num_colors].mean())),
         "mosaic": raw.raw_image_visible.copy(),  # LibRaw frees its buffer on closing
         "white_dn": raw.white_level,
     }
@@ -49,7 +57,7 @@ def _sensor_fields(raw: rawpy.RawPy, path: Path) -> dict[str, Any]:
     if pattern is None or set(letters) != set("RGB") or len(pattern) > LONGEST_PERIOD:
         raise InputError(f"{path} is unsupported: its {letters} filters are no RGB mosaic.")
     # The pattern starts at the sensor's corner, and the visible area may start in another phase.
-    top, left, tile = raw.sizes.top_margin, raw.sizes.left_margin, range(len(pattern))
+    tile = range(len(pattern))
     channels = np.array([[raw.raw_color(top + y, left + x) for x in tile] for y in tile])
     return fields | {
         "cfa": tuple("".join(letters[channel] for channel in row) for row in channels),
