@@ -1,0 +1,1 @@
+"""What a dark frame tells of itself: its noise, its black, its warm pixels and its exposure."""
