@@ -47,7 +47,7 @@ def commands() -> Iterator[tuple[str, Cost, Cost]]:
     reading = _script(f"level('{_LONG}')")
     yield "inspect", ours("inspect", _LONG), reading
     yield "estimate-lux", ours("estimate-lux", _LONG), reading
-    training = "train", "--steps", 30
+    training = "train", "--preset", "small", "--steps", 30
     yield "train", ours(*training), ours(*training, "--model", "unet", "--out", "unet")
     samples = map(json.loads, Path("dataset/manifest.jsonl").read_text().splitlines())
     restoring = "restore", *(f"dataset/{s['low']}" for s in samples if s["split"] == "test")

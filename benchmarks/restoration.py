@@ -1,4 +1,4 @@
-"""Restoring a 3840x2160 frame with `small`, and fresh-noise crops against the NumPy baseline."""
+"""Restoring a 3840x2160 frame with the ready model and with `small`, and fresh-noise crops."""
 
 from functools import partial
 from pathlib import Path
@@ -12,24 +12,25 @@ from benchmarks.inputs import UHD, shoot
 
 _RESTORE = """
 import sys, time, sied_synth as ss
-model, frame = ss.load_checkpoint(), ss.read_frame(sys.argv[1])
-ss.restore(frame.crop(0, 0, 64, 64), model)
-start = time.perf_counter()
-ss.restore(frame, model)
-open("seconds", "w").write(str(time.perf_counter() - start))
+model, frame = ss.load_checkpoint(sys.argv[2]), ss.read_frame(sys.argv[1])
+profile = ss.load_checkpoint("run").profile
+ss.restore(frame.crop(0, 0, 64, 64), model, profile)
+start, cpu = time.perf_counter(), time.process_time()
+ss.restore(frame, model, profile)
+open("seconds", "w").write(f"{time.perf_counter() - start:.2f} {time.process_time() - cpu:.2f}")
 """
 
 
 def run(folder: Path) -> None:
     shoot(folder, UHD, (100, 3200, 6400, 12800), 3, 2)
-    for arguments in (("calibrate",), ("generate", "--no-eta"), ("train", "--steps", 3)):
-        command(folder, *arguments)
-    print_head("Band", "Seconds, once loaded", "Peak GB")
+    for line in ("calibrate", "generate --no-eta", "train --preset small --steps 3"):
+        command(folder, *line.split())
+    print_head("Band", "Model", "Seconds, once loaded", "CPU seconds", "Peak GB")
     for band in sorted((folder / "dataset/low").iterdir(), reverse=True):
-        cost = cost_of(folder, _RESTORE, min(band.iterdir()))
-        print_row(
-            band.name, f"{float((folder / 'seconds').read_text()):.2f}", f"{cost.peak_gb:.2f}"
-        )
+        for name, checkpoint in (("ready", "ready"), ("small", "run")):
+            cost = cost_of(folder, _RESTORE, min(band.iterdir()), checkpoint)
+            seconds = (folder / "seconds").read_text().split()
+            print_row(band.name, name, *seconds, f"{cost.peak_gb:.2f}")
 
     raw = baselines.read(min((folder / "dataset/reference_raw").iterdir()))
     dark = baselines.read(folder / "darkframes/6400_0.dng")

@@ -13,7 +13,7 @@ from sied_synth.cli.demo import demo, simulate
 from sied_synth.cli.estimate_lux import estimate_lux
 from sied_synth.cli.generate import generate
 from sied_synth.cli.inspect import inspect
-from sied_synth.cli.restoration import evaluate, restore, train
+from sied_synth.cli.restoration import evaluate, export, restore, train
 from sied_synth.cli.verify import verify_kl
 from sied_synth.errors import InputError
 
@@ -49,6 +49,7 @@ class _Commands(click.Group):
         evaluate,
         generate,
         inspect,
+        export,
         restore,
         simulate,
         train,

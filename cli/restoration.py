@@ -1,4 +1,4 @@
-"""`sied-synth train`, `restore` and `evaluate`, which need the `train` extra."""
+"""`sied-synth train`, `restore`, `export` and `evaluate`, which need the `train` extra."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,11 @@ from sied_synth.arguments import one_of
 from sied_synth.cli import common
 
 _dataset = click.argument("dataset", type=common.PATH, default="dataset")
+_checkpoint = click.option(
+    "--checkpoint",
+    type=common.PATH,
+    help="A run's folder, or ready.  [default: run if there is one, and else ready]",
+)
 _device = click.option("--device", help="Such as cpu or cuda.  [default: a GPU, if there is one]")
 
 
@@ -39,11 +44,16 @@ def _model(name: str) -> str:
 @click.option(
     "--model",
     type=common.Parsed("name", _model),
-    help="diffusion is the paper's, and unet a baseline.  [default: diffusion]",
+    help="light is ours, diffusion the paper's, and unet a baseline.  [default: the preset's]",
 )
-@click.option("--preset", default="small", help="small, paper, or a TOML file of settings.")
+@click.option("--preset", help="light, small, paper, or a TOML file of settings.  [default: light]")
 @click.option("--band", help="Train on one band, as in 0.001-0.01.  [default: all]")
-@click.option("--init", type=common.PATH, metavar="RUN", help="Start from another run's weights.")
+@click.option(
+    "--init",
+    type=common.PATH,
+    metavar="RUN",
+    help="Start from another run's weights.  [default: ready]",
+)
 @click.option(
     "--minutes", type=click.FloatRange(0, min_open=True), help="Fit all stages into this."
 )
@@ -68,23 +78,27 @@ def train(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("frames", metavar="FRAME...", type=common.PATH, nargs=-1, required=True)
-@click.option("--checkpoint", type=common.PATH, default="run")
+@_checkpoint
 @click.option("--profile", type=common.PATH, help="[default: the checkpoint's]")
 @click.option("--out", type=common.PATH, default="restored")
+@click.option("--raw", is_flag=True, help="Also write the denoised mosaic, as <stem>.dng.")
 @_device
 @common.overwrite_option
 def restore(
     frames: tuple[Path, ...],
-    checkpoint: Path,
+    checkpoint: Path | None,
     profile: Path | None,
     out: Path,
+    raw: bool,
     device: str | None,
     overwrite: bool,
 ) -> None:
     """Restore dark frames, or folders of them, to PNG pictures."""
     with _extra():
         model = ss.load_checkpoint(checkpoint, device)
-    results = ss.restore_files(frames, model, out, profile, overwrite)
+        results = ss.restore_files(frames, model, out, profile, overwrite, raw)
+    if checkpoint is None and model.run.is_ready:
+        click.echo("There is no run here, so the ready model was used.", err=True)
     errors = [result for result in results.values() if not isinstance(result, Path)]
     for error in errors:
         click.echo(f"Error: {error}", err=True)
@@ -96,8 +110,19 @@ def restore(
 
 
 @click.command()
+@_checkpoint
+@click.option("--out", type=common.PATH, default="model.onnx")
+@click.option("--cfa", help="Such as GRBG or mono.  [default: the run's, or RGGB]")
+@common.overwrite_option
+def export(**options: Any) -> None:
+    """Write a light model as one ONNX graph, from mosaic to picture."""
+    with _extra():
+        click.echo(f"Wrote {ss.export(**options)}.", err=True)
+
+
+@click.command()
 @_dataset
-@click.option("--checkpoint", type=common.PATH, help="[default: run]")
+@click.option("--checkpoint", type=common.PATH, help="A run's folder, or ready.  [default: run]")
 @click.option("--predictions", type=common.PATH, help="Any other method's pictures.")
 @click.option("--profile", type=common.PATH, help="[default: the dataset's or the checkpoint's]")
 @click.option("--out", type=common.PATH, default="evaluation", help="For the page.")

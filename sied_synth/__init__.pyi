@@ -9,8 +9,11 @@ from .restoration.checkpoint import load_checkpoint as load_checkpoint
 from .restoration.data.fresh import FreshNoise as FreshNoise
 from .restoration.data.stored import Pairs as Pairs
 from .restoration.evaluate import evaluate as evaluate
+from .restoration.export import export as export
+from .restoration.export import onnx_inputs as onnx_inputs
 from .restoration.files import restore as restore
 from .restoration.files import restore_files as restore_files
+from .restoration.files import restore_raw as restore_raw
 from .restoration.train import train as train
 from .sensor.profile import Profile as Profile
 from .sensor.profile import load_profile as load_profile

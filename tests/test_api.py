@@ -166,14 +166,17 @@ def good_calls(frame):
         "darken": {"frame": frame, "profile": "profile", "scale": 0.01},
         "estimate_lux": {"frame": frame, "profile": "profile"},
         "evaluate": {"lpips": False},
+        "export": {"checkpoint": "ready"},
         "generate": {"out": "new", "dry_run": True},
         "light_line": {"profile": "profile"},
         "load_checkpoint": {},
         "load_profile": {},
+        "onnx_inputs": {"frame": frame, "model": "ready"},
         "read_frame": {"path": "scenes/long/coffee.dng"},
         "render": {"frame": frame},
         "restore": {"frame": frame, "model": "run"},
         "restore_files": {"paths": "scenes/short/coffee.dng", "model": "run"},
+        "restore_raw": {"frame": frame, "model": "ready"},
         "simulate": {"out": "new", "camera": CAMERA, "isos": (100,), "darks": 2},
         "train": {"preset": "tiny.toml", "steps": 2},
         "verify": {},
@@ -182,7 +185,7 @@ def good_calls(frame):
 
 
 NONSENSE = float("nan"), object(), np.full((2, 3, 4), 0.5), [None, "a"]
-TAKE_ANYTHING = {"overwrite", "dry_run", "lpips", "scheduler", "Frame.name", "Frame.camera"}
+TAKE_ANYTHING = {"overwrite", "dry_run", "lpips", "raw", "scheduler", "Frame.name", "Frame.camera"}
 
 
 def faults_of(function, good, changes):

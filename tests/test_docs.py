@@ -36,6 +36,13 @@ def test_the_python_page(studio, tmp_path):
     assert len(list((tmp_path / "restored").iterdir())) == 6
 
 
+def test_the_onnx_lines(workspace):
+    pytest.importorskip("onnxruntime")
+    with chdir(workspace):
+        exec(blocks("restoration.md", "python")[0], names := {})
+    assert names["picture"].shape == (1, 3, *names["frame"].mosaic.shape)
+
+
 def test_the_page_on_your_own_network(tmp_path):
     (tmp_path / "photos").mkdir()
     for name in ("astronaut", "coffee"):

@@ -50,7 +50,7 @@ def folder(studio, workspace):
 @pytest.fixture(scope="module")
 def trained(studio, tmp_path_factory):
     folder = linked(studio, tmp_path_factory.mktemp("trained"), "profile", "scenes", "dataset")
-    run(folder, "train", "--steps", 150)
+    run(folder, "train", "--preset", "small", "--steps", 150)
     return folder
 
 

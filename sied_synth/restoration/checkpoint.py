@@ -17,7 +17,7 @@ from sied_synth.arguments import as_path
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import LONGEST_PERIOD
 from sied_synth.restoration.models.catalogue import build
-from sied_synth.restoration.models.network import Network
+from sied_synth.restoration.models.network import Restorer
 from sied_synth.restoration.settings import Settings
 from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.profile import Profile, array_name, assemble_profile
@@ -36,6 +36,9 @@ from sied_synth.storage.replacement import finish_replacement
 MODEL, STATE, SENSOR = "model.safetensors", "state.safetensors", "sensor.safetensors"
 CURVES, CURVES_SUFFIX = "tensorboard", ".sied-synth"
 """The folder of TensorBoard's files, and how the names of ours end."""
+READY = "ready"
+READY_FOLDER = Path(__file__).with_name(READY)
+ANY_SENSOR = "any camera"
 _METADATA_KEY = "sied-synth"
 M = TypeVar("M", bound=Sealed)
 
@@ -79,7 +82,14 @@ class Run(Sealed):
         model, minutes = self.recipe.settings.model, self.seconds / 60
         return f"<Run of the {model} model: {self.step} steps in {minutes:.1f} minutes>"
 
-    def build_network(self) -> Network:
+    @property
+    def is_ready(self) -> bool:
+        return self.sensor == ANY_SENSOR
+
+    def is_for(self, sensor: str) -> bool:
+        return self.is_ready or self.sensor == sensor
+
+    def build_network(self) -> Restorer:
         """With untrained weights."""
         return build(self.recipe.settings, self.period, demosaic_first=self.format_version == 1)
 
@@ -100,7 +110,8 @@ def load(path: Path, model: type[M]) -> tuple[dict[str, Tensor], M]:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except FileNotFoundError as error:
         raise InputError(
-            f"{path.parent} has no {path.name}. Run `sied-synth train` first."
+            f"{path.parent} has no {path.name}. Run `sied-synth train` first, or give "
+            "--checkpoint ready."
         ) from error
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
@@ -154,7 +165,7 @@ def load_sensor(folder: Path, run: Run) -> Profile | None:
 
 @dataclass(frozen=True, repr=False)
 class Checkpoint:
-    network: Network
+    network: Restorer
     run: Run
     profile: Profile | None
     """The one that it was trained with, without its darks."""
@@ -164,13 +175,28 @@ class Checkpoint:
         return f"<Checkpoint: {run.recipe.settings.model}, {run.step} steps, for {run.sensor}>"
 
 
-def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Checkpoint:
+def run_folder_of(path: PathArgument | None) -> Path:
+    """A run of the user's comes before the ready model, even one that is called "ready"."""
+    if path is None:
+        return (
+            Path("run")
+            if Path("run", MODEL).exists() or Path("run", STATE).exists()
+            else READY_FOLDER
+        )
+    path = as_path("checkpoint", path)
+    if path == Path(READY) and not (path / MODEL).exists():
+        return READY_FOLDER
+    return path.parent if path.name == MODEL else path
+
+
+def load_checkpoint(path: PathArgument | None = None, device: str | None = None) -> Checkpoint:
     """Load a trained model, for `restore`.
 
     Parameters
     ----------
-    path : path
-        The folder that `train` wrote.
+    path : path or "ready", optional
+        The folder that `train` wrote, or the ready model, which comes with the package and is for
+        any camera. The default is the folder `run` if it holds a run, and else the ready model.
     device : str, optional
         Such as "cpu" or "cuda". The default is a GPU, if there is one.
 
@@ -189,8 +215,7 @@ def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Ch
     >>> ss.load_checkpoint("run").run.progress
     1.0
     """
-    path = as_path("checkpoint", path)
-    folder = path.parent if path.name == MODEL else path
+    folder = run_folder_of(path)
     weights, run = load(folder / MODEL, Run)
     with torch.device("meta"):  # takes no memory, whatever sizes a damaged description states
         _check_weights_fit(run.build_network(), weights, folder)
@@ -200,17 +225,17 @@ def load_checkpoint(path: PathArgument = "run", device: str | None = None) -> Ch
     return Checkpoint(network.to(pick_device(device)).eval(), run, profile)
 
 
-def as_checkpoint(model: Checkpoint | PathArgument, device: str | None = None) -> Checkpoint:
+def as_checkpoint(model: Checkpoint | PathArgument | None, device: str | None = None) -> Checkpoint:
     """Public functions take a checkpoint or its path."""
     return model if isinstance(model, Checkpoint) else load_checkpoint(model, device)
 
 
-def load_weights(network: Network, weights: Mapping[str, Tensor], source: Path) -> None:
+def load_weights(network: Restorer, weights: Mapping[str, Tensor], source: Path) -> None:
     _check_weights_fit(network, weights, source)
     network.load_state_dict(weights)
 
 
-def _check_weights_fit(network: Network, weights: Mapping[str, Tensor], source: Path) -> None:
+def _check_weights_fit(network: Restorer, weights: Mapping[str, Tensor], source: Path) -> None:
     def layout(tensors: Mapping[str, Tensor]) -> dict[str, object]:
         return {name: (each.shape, each.is_floating_point()) for name, each in tensors.items()}
 

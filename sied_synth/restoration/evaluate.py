@@ -99,7 +99,7 @@ def evaluate(
     dataset : path
         A folder that `generate` wrote, or one of real pairs in `short/` and `long/`.
     checkpoint : Checkpoint or path, optional
-        The model to score. The default is "run".
+        The model to score. The default is "run", and "ready" names the ready model.
     predictions : path, optional
         In place of a model: any method's upright pictures, named as the samples are.
     profile : Profile or path, optional
@@ -152,7 +152,7 @@ def evaluate(
     training = everything.only(lambda pair: pair.split == "train")
     level = (
         model.run.mean_level
-        if model
+        if model and not model.run.is_ready
         else training.reference_level()
         if training.pairs
         else _USUAL_LEVEL
@@ -165,7 +165,7 @@ def evaluate(
     for pair in track(pairs.pairs, "Scoring"):
         low, reference = pair.low(), pair.reference()
         camera = pairs.dataset.document.camera.sensor if pairs.dataset else low.tags.sensor
-        if model and camera != model.run.sensor and not shown:
+        if model and not model.run.is_for(camera) and not shown:
             log.warning(
                 "%s is from another camera than the model's (%s).", dataset, model.run.sensor
             )

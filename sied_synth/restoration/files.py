@@ -15,13 +15,17 @@ from sied_synth.dataset.layouts.base import mirrored
 from sied_synth.dataset.reader import Dataset, open_dataset
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import frames_in
+from sied_synth.frames.dng import encode_dng
 from sied_synth.frames.frame import Frame, need_frame
 from sied_synth.frames.isp import upright
 from sied_synth.frames.pictures import encode_png
 from sied_synth.frames.read import read_frame
 from sied_synth.progress import track
 from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint
-from sied_synth.restoration.restore import restore_capture
+from sied_synth.restoration.light.inference import denoise
+from sied_synth.restoration.light.raw import denoised_frame
+from sied_synth.restoration.measuring.frame import with_estimated_black
+from sied_synth.restoration.restore import light_network, restore_capture
 from sied_synth.sensor.profile import Profile, ProfileArgument, as_profile
 from sied_synth.storage.files import PathArgument
 from sied_synth.storage.output import OutputFolder
@@ -30,17 +34,19 @@ log = logging.getLogger(__name__)
 
 
 def restore(
-    frame: Frame, model: Checkpoint | PathArgument, profile: ProfileArgument | None = None
+    frame: Frame,
+    model: Checkpoint | PathArgument | None = None,
+    profile: ProfileArgument | None = None,
 ) -> Array:
     """Restore one dark frame to a well exposed picture.
 
     Parameters
     ----------
     frame : Frame
-    model : Checkpoint or path
-        From `load_checkpoint`, or the folder that `train` wrote.
+    model : Checkpoint, path or "ready", optional
+        As for `load_checkpoint`, or what that returned. Without a run, it is the ready model.
     profile : Profile or path, optional
-        In place of the one that the model carries. Another camera's frame needs its own.
+        In place of the one that a run carries. Without any, the noise is measured in the frame.
 
     Returns
     -------
@@ -50,41 +56,95 @@ def restore(
     Raises
     ------
     InputError
-        If the frame is from another camera and no profile is given.
+        If the frame is from another camera than a run's, and no profile is given.
 
     Examples
     --------
     >>> frame = ss.read_frame("scenes/short/coffee.dng").crop(0, 0, 96, 64)
-    >>> ss.restore(frame, "run").shape
+    >>> ss.restore(frame, "ready").shape
     (64, 96, 3)
     """
     frame, model = need_frame(frame), as_checkpoint(model)
     given = None if profile is None else as_profile(profile)
+    return upright(restore_capture(capture_for(frame, model, given), model), frame.orientation)
+
+
+def restore_raw(
+    frame: Frame,
+    model: Checkpoint | PathArgument | None = None,
+    profile: ProfileArgument | None = None,
+) -> Frame:
+    """Denoise one dark frame, and leave it a mosaic.
+
+    Parameters
+    ----------
+    frame : Frame
+    model : Checkpoint, path or "ready", optional
+    profile : Profile or path, optional
+        Both as for `restore`. The model must be a light one.
+
+    Returns
+    -------
+    Frame
+        For `write_dng`, with black at 0 and white at 65535. So that a signal under 1 DN keeps its
+        precision, it is amplified by whole stops, and its ISO is raised by as many.
+
+    Raises
+    ------
+    InputError
+        As `restore` does, and if the model is not a light one.
+
+    Examples
+    --------
+    >>> frame = ss.read_frame("scenes/short/coffee.dng").crop(0, 0, 96, 64)
+    >>> clean = ss.restore_raw(frame, "ready")
+    >>> clean.size, clean.white_dn
+    ((96, 64), 65535)
+    """
+    frame, model = need_frame(frame), as_checkpoint(model)
+    network = light_network(model, "restore_raw")
+    capture = capture_for(frame, model, None if profile is None else as_profile(profile))
+    return denoised_frame(denoise(capture, network), capture.tags)
+
+
+def capture_for(frame: Frame, model: Checkpoint, given: Profile | None) -> Capture:
+    """The frame, with all that the model or a profile knows of its camera."""
     if _is_models_camera(frame, model, given) and not frame.white_balance:
         frame = replace(frame, white_balance=model.run.white_balance)
-    picture = restore_capture(Capture.of(frame, given or model.profile), model)
-    return upright(picture, frame.orientation)
+    profile = given or model.profile
+    if frame.black_dn is None and not profile:
+        frame = with_estimated_black(frame)
+        log.warning(
+            "%s states no black, so it is taken from the darkest part of the scene. For true "
+            "shadows, give --profile, or black_level in a sensor.toml.",
+            frame.name,
+        )
+    return Capture.of(frame, profile)
 
 
 def restore_files(
     paths: PathArgument | Iterable[PathArgument],
-    model: Checkpoint | PathArgument,
+    model: Checkpoint | PathArgument | None = None,
     out: PathArgument = "restored",
     profile: ProfileArgument | None = None,
     overwrite: bool = False,
+    raw: bool = False,
 ) -> dict[Path, Path | InputError]:
     """Restore frames, or folders of them, to PNG files.
 
     Parameters
     ----------
     paths : path, or several
-    model : Checkpoint or path
+    model : Checkpoint, path or "ready", optional
+        As for `restore`.
     out : path
         It gets a `<stem>.png` for each frame. Frames that share a stem keep their folders.
     profile : Profile or path, optional
         As for `restore`.
     overwrite : bool
         Replace pictures that were restored before. No other file is ever replaced.
+    raw : bool
+        Also write `restore_raw`'s denoised mosaic, as `<stem>.dng`.
 
     Returns
     -------
@@ -108,6 +168,7 @@ def restore_files(
     if not frames:
         raise InputError("There are no frames to restore.")
     model, given = as_checkpoint(model), None if profile is None else as_profile(profile)
+    network = light_network(model, "--raw") if raw else None
     output.protect([*frames, given.path if given else None])
     stems = Counter(path.stem.casefold() for path in frames)
     root = Path(os.path.commonpath([path.resolve().parent for path in frames]))
@@ -124,11 +185,18 @@ def restore_files(
                 dataset, entry = stored
                 low = dataset.low(entry)
                 # A photograph's frame may be larger than the sensor that it stands for.
-                if dataset.document.camera.sensor != model.run.sensor:
+                if not model.run.is_for(dataset.document.camera.sensor):
                     _is_models_camera(low.tags, model, given)
-                picture = mirrored(restore_capture(low, model), entry.flip)
             else:
-                picture = restore(read_frame(path), model, given)
+                low = capture_for(read_frame(path), model, given)
+            denoised = denoise(low, network) if network else None
+            picture = denoised.picture() if denoised else restore_capture(low, model)
+            picture = (
+                mirrored(picture, entry.flip) if stored else upright(picture, low.tags.orientation)
+            )
+            if denoised:
+                dng = b"".join(encode_dng(denoised_frame(denoised, low.tags)))
+                output.write(f"{name.removesuffix('.png')}.dng", dng, overwrite)
             results[path] = output.write(name, encode_png(picture), overwrite)
             written.add(name.casefold())
         except InputError as error:
@@ -138,12 +206,12 @@ def restore_files(
 
 def _is_models_camera(frame: Frame, model: Checkpoint, own_profile: Profile | None) -> bool:
     """Another camera's frame is refused, unless it comes with its own profile."""
-    if frame.sensor == model.run.sensor:
+    if model.run.is_for(frame.sensor):
         return True
     named = f"{frame.name} is from another camera ({frame.sensor})"
     named += f" than the model's ({model.run.sensor})."
     if not own_profile:
-        raise InputError(f"{named} To restore it all the same, give its own --profile.")
+        raise InputError(f"{named} Give --checkpoint ready, or its own --profile.")
     log.warning(named)
     return False
 

@@ -47,7 +47,7 @@ class Settings(Model):
     one_stage: bool = False
     stage_shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.06, 0.04, 0.9)
     learning_rates: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.5e-3, 1.5e-3, 2.5e-3)
-    schedule: Literal["cosine", "paper"] = "cosine"
+    schedule: Literal["cosine", "linear", "paper"] = "cosine"
     weight_decay: NonNegativeFloat = 0.05
     ema: float = Field(default=0.995, ge=0, lt=1)
     patch: int = Field(default=80, ge=16, le=8192)
@@ -55,9 +55,22 @@ class Settings(Model):
     steps: PositiveInt = 12_000
     fresh_noise: bool = True
     augment: bool = True
+    from_ready: bool = True
+    tuning_rate: PositiveFloat = 1.0
 
 
 PRESETS: dict[str, dict[str, Any]] = {
+    "light": {
+        "model": "light",
+        "widths": (32, 64, 64, 96),
+        "blocks": 2,
+        "learning_rates": (4e-3,) * 3,
+        "tuning_rate": 0.1,
+        "schedule": "linear",
+        "weight_decay": 0.03,
+        "patch": 96,
+        "steps": 4000,
+    },
     "small": {},
     "paper": {
         "guide": False,
@@ -79,6 +92,10 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def preset_for(model: object) -> str:
+    return "light" if model == "light" else "small"
+
+
 def load_settings(preset: str | Path, model: str | None = None) -> Settings:
     """A preset by name, or a TOML file of changes to the `preset` that it names."""
     changes: dict[str, Any] = {"preset": str(preset)}
@@ -87,11 +104,14 @@ def load_settings(preset: str | Path, model: str | None = None) -> Settings:
             changes = read_toml(Path(preset))
         except OSError as error:
             raise InputError(
-                f"--preset is small, paper or a TOML file, not {preset}: {error}"
+                f"--preset is light, small, paper or a TOML file, not {preset}: {error}"
             ) from error
-    base = PRESETS.get(str(changes.pop("preset", "small")))
+    usual = preset_for(model or changes.get("model", "diffusion"))
+    base = PRESETS.get(str(changes.pop("preset", usual)))
     if base is None:
-        raise InputError(f'{preset}: preset must be "small" or "paper".')
+        raise InputError(f'{preset}: preset must be "light", "small" or "paper".')
+    if base is PRESETS["light"] and (model or changes.get("model", "light")) != "light":
+        raise InputError(f"{preset}: the preset light is only for the light model. Use small.")
     try:
         settings = Settings(**base | changes | ({"model": model} if model is not None else {}))
     except ValidationError as error:

@@ -9,17 +9,28 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
-from sied_synth.arguments import as_path, finite_number, optional_path, output_folder, whole_number
+from sied_synth.arguments import (
+    as_path,
+    finite_number,
+    one_of,
+    optional_path,
+    output_folder,
+    whole_number,
+)
 from sied_synth.errors import InputError
 from sied_synth.restoration import checkpoint, run_folder
-from sied_synth.restoration.checkpoint import MODEL, Run, RunRecipe
+from sied_synth.restoration.checkpoint import MODEL, READY_FOLDER, Run, RunRecipe
 from sied_synth.restoration.data.batches import Batches
 from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.data.pairs import PairSet, open_pairs
 from sied_synth.restoration.data.seen import scenes_of
 from sied_synth.restoration.data_hash import data_hash, format_1_data_hash
-from sied_synth.restoration.models.catalogue import network_class
-from sied_synth.restoration.settings import Settings, load_settings
+from sied_synth.restoration.light import tuning
+from sied_synth.restoration.light.network import LightNetwork
+from sied_synth.restoration.light.references import learn_references
+from sied_synth.restoration.models.catalogue import NETWORKS, network_class
+from sied_synth.restoration.models.network import Restorer
+from sied_synth.restoration.settings import Settings, load_settings, preset_for
 from sied_synth.restoration.trainer import COLLAPSED, Trainer
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage.documents import FORMAT_VERSION
@@ -34,7 +45,7 @@ def train(
     out: PathArgument = "run",
     *,
     model: str | None = None,
-    preset: PathArgument | Settings = "small",
+    preset: PathArgument | Settings | None = None,
     band: str | tuple[float, float] | None = None,
     init: PathArgument | None = None,
     minutes: float | None = None,
@@ -52,13 +63,15 @@ def train(
         A folder that `generate` wrote, or one of real pairs in `short/` and `long/`.
     out : path
         The run's folder, for checkpoints and curves.
-    model : {"diffusion", "unet"}, optional
-        The paper's network or a baseline. The default is the preset's.
-    preset : "small", "paper", or the path of a TOML file of settings
+    model : {"light", "diffusion", "unet"}, optional
+        Ours, the paper's, or a baseline. The default is the preset's.
+    preset : "light", "small", "paper", or the path of a TOML file of settings, optional
+        The default is "light". It is "small" for the other models, and so for a run of theirs that
+        is resumed or given as `init`.
     band : str or (low, high), optional
         Train on one band. The default is all.
     init : path, optional
-        Start from this run's weights.
+        Start from this run's weights. A light model starts from the ready model's by default.
     minutes : float, optional
         Fit all stages into this time.
     steps : int, optional
@@ -95,11 +108,16 @@ def train(
         optional_path("init", init),
         whole_number("seed", seed, 0, 2**64 - 1),
     )
+    init = None if init is None else checkpoint.run_folder_of(init)
     if init and init.resolve() == out.resolve():
         raise InputError(f"Fine-tuning {init} would overwrite it. Choose another --out.")
+    model = None if model is None else one_of("model", model, NETWORKS)
+    if preset is None:
+        preset = preset_for(model or _earlier_model(init or (None if overwrite else out)))
     settings = preset if isinstance(preset, Settings) else load_settings(str(preset), model)
     settings = settings.model_copy(update={"steps": steps or settings.steps})
     network_class(settings)  # an unknown model is refused before anything is read
+    init = init or _ready_if_it_fits(settings)
     given = None if profile is None else as_profile(profile)
     pairs = _training_pairs(open_pairs(as_path("dataset", dataset), given).in_band(band))
     read = (path for pair in pairs.pairs for path in pair.files or [pair.path])
@@ -135,6 +153,23 @@ def train(
             run.latent_spread,
         )
     return run
+
+
+def _earlier_model(folder: Path | None) -> str:
+    """That of the run to go on from, if there is one."""
+    if folder and checkpoint.is_ours(folder / MODEL):
+        return checkpoint.load(folder / MODEL, Run)[1].recipe.settings.model
+    return "light"
+
+
+def _ready_if_it_fits(settings: Settings) -> Path | None:
+    if settings.model != "light" or not settings.from_ready:
+        return None
+    ready = checkpoint.load(READY_FOLDER / MODEL, Run)[1].recipe.settings
+    if (ready.widths, ready.blocks) == (settings.widths, settings.blocks):
+        return READY_FOLDER
+    log.info("The ready model has other widths or blocks, so this one starts from nothing.")
+    return None
 
 
 def _weights_hash(folder: Path) -> str:
@@ -208,6 +243,12 @@ def _go_on(
     network = run.build_network()
     if init:
         checkpoint.load_weights(network, weights, init)
+    held = None
+    if isinstance(network, LightNetwork):
+        if not start.state:
+            learn_references(network, pairs)
+        if init:
+            pairs, held = tuning.hold_back(pairs)
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
         run_folder.prepare(output, start, pairs.profile)
@@ -228,7 +269,18 @@ def _go_on(
         trainer = Trainer(accelerator, network, batches, run, start.folder)
         if start.state:
             trainer.resume(start.state)
-        return trainer.train()
+
+        def keep_what_helps(trained: Restorer, steps: int) -> None:
+            assert isinstance(trained, LightNetwork) and held
+            first = {name.removeprefix("denoiser."): weight for name, weight in weights.items()}
+            judges = Crops(held, recipe.settings.fresh_noise, scratch)
+            share = tuning.keep_what_helps(trained, first, judges, steps)
+            log.info(
+                "Keeping %.0f%% of what the denoiser learnt, as is best for unseen scenes.",
+                100 * share,
+            )
+
+        return trainer.train(keep_what_helps if held else None)
 
     with output.scratch() as scratch:
         trained = train_with(scratch)

@@ -4,22 +4,22 @@ import copy
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, count
 from pathlib import Path
+from typing import Protocol, cast
 
 import torch
 from accelerate import Accelerator
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 from torch.utils.tensorboard import SummaryWriter
 
 from sied_synth.errors import InputError
 from sied_synth.progress import share_bar
 from sied_synth.restoration import checkpoint
 from sied_synth.restoration.checkpoint import CURVES, CURVES_SUFFIX, MODEL, STATE, Run
-from sied_synth.restoration.data.batches import Batches
 from sied_synth.restoration.models.catalogue import network_class
-from sied_synth.restoration.models.network import Batch, Network
+from sied_synth.restoration.models.network import Batch, Restorer
 from sied_synth.restoration.settings import Settings, Stage
 from sied_synth.threads import cores
 
@@ -31,6 +31,14 @@ COLLAPSED = 0.005
 _LOG_EVERY = 20
 
 
+class Steps(Protocol):
+    """The batch of each step."""
+
+    with_normal: bool
+
+    def __getitem__(self, step: int) -> Batch: ...
+
+
 def schedule(settings: Settings, progress: float) -> tuple[Stage, float]:
     """The stage and learning rate at a share of the run."""
     for stage, share, rate in network_class(settings).stages(settings):  # noqa: B007
@@ -40,23 +48,21 @@ def schedule(settings: Settings, progress: float) -> tuple[Stage, float]:
     within = min(progress / share, 1)
     if settings.schedule == "paper":
         return stage, rate * (0.8 ** int(4 * within) if stage == "autoencoders" else 1)
-    return stage, rate * min(within * share / 0.01 + 0.05, 1) * (
-        0.505 + 0.495 * math.cos(math.pi * within)
-    )
+    warm_up = min(within * share / 0.01 + 0.05, 1)
+    if settings.schedule == "linear":  # level for a fifth of the run, and then down to nothing
+        return stage, rate * min(warm_up, (1 - within) / 0.8)
+    return stage, rate * warm_up * (0.505 + 0.495 * math.cos(math.pi * within))
 
 
 class Trainer:
     def __init__(
-        self, accelerator: Accelerator, network: Network, batches: Batches, run: Run, out: Path
+        self, accelerator: Accelerator, network: Restorer, batches: Steps, run: Run, out: Path
     ) -> None:
         self.accelerator, self.batches, self.run, self.out = accelerator, batches, run, out
-        self.settings = settings = run.recipe.settings
+        self.settings = run.recipe.settings
         self.network = network.to(accelerator.device)
         self.average = copy.deepcopy(network).requires_grad_(False)
-        betas = (0.9, 0.999 if settings.schedule == "paper" else 0.99)
-        self.optimizer = torch.optim.AdamW(
-            network.parameters(), betas=betas, weight_decay=settings.weight_decay, fused=True
-        )
+        self.optimizer = network.optimizer()
 
     def resume(self, tensors: dict[str, torch.Tensor]) -> None:
         groups: dict[str, dict[str, torch.Tensor]] = {}
@@ -65,10 +71,11 @@ class Trainer:
             groups.setdefault(group, {})[key] = tensor
         checkpoint.load_weights(self.network, groups.pop("network", {}), self.out)
         checkpoint.load_weights(self.average, groups.pop("average", {}), self.out)
-        parameters = {str(index): each for index, each in enumerate(self.network.parameters())}
+        weights = (weight for group in self.optimizer.param_groups for weight in group["params"])
+        parameters = {str(index): weight for index, weight in enumerate(weights)}
         for index, state in groups.items():  # the fused step needs its weights' memory layout
             like = parameters.get(index)
-            if like is None or not _is_adam_state(state, like):
+            if like is None or not _is_optimizer_state(state, like):
                 raise InputError(
                     f"{self.out / STATE} is damaged: it doesn't fit the model. Pass --overwrite."
                 )
@@ -77,7 +84,8 @@ class Trainer:
                 for key, value in state.items()
             }
 
-    def train(self) -> Run:
+    def train(self, finish: Callable[[Restorer, int], None] | None = None) -> Run:
+        """`finish` may change the averaged network, after its last step and before it is saved."""
         accelerator, settings, main = (
             self.accelerator,
             self.settings,
@@ -98,6 +106,7 @@ class Trainer:
         with share_bar("Training", visible=main) as show:
             for batch in chain([first], loader):
                 stage, rate = schedule(settings, progress)
+                rate *= settings.tuning_rate if self.run.recipe.init else 1
                 losses = self._step(model, batch, stage, rate, step)
                 step += 1
                 seconds = time.monotonic() - started
@@ -119,6 +128,8 @@ class Trainer:
                 if progress >= 1 or time.monotonic() - saved > SAVE_EVERY_S:
                     update = {"step": step, "seconds": seconds, "progress": min(progress, 1)}
                     self.run = self.run.model_copy(update=update)
+                    if writer and finish and progress >= 1:
+                        finish(self.average.eval(), step)
                     if writer:
                         self._show(writer, batch)
                         self._save()
@@ -134,7 +145,11 @@ class Trainer:
         on_cpu = self.accelerator.device.type == "cpu"
         workers = 0 if on_cpu else min(8, cores() // self.accelerator.num_processes)
         loader = DataLoader(
-            self.batches, None, sampler=count(first), num_workers=workers, pin_memory=not on_cpu
+            cast("Dataset[Batch]", self.batches),
+            None,
+            sampler=count(first),
+            num_workers=workers,
+            pin_memory=not on_cpu,
         )
         for batch in loader:
             yield {
@@ -156,7 +171,8 @@ class Trainer:
                 f"The loss is not finite at step {step + 1} ({values}). The last checkpoint is "
                 "kept. Lower learning_rates in a settings file."
             )
-        self.optimizer.param_groups[0]["lr"] = rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group.get("rate_factor", 1)
         self.optimizer.step()
         decay = min(self.settings.ema, (1 + step) / (10 + step))
         with torch.no_grad():
@@ -168,13 +184,11 @@ class Trainer:
     @torch.no_grad()
     def _show(self, writer: SummaryWriter, batch: Batch) -> None:
         network, step = self.average, self.run.step
-        *skips, encoded = network.encode(batch["packed"])
-        latent = network.latent(encoded, torch.Generator().manual_seed(0))
-        columns = batch["base"], network.decode(latent, skips, batch["base"]), batch["target"]
+        columns = network.previews(batch)
         writer.add_images(
             "guide, restored, reference", torch.cat(columns, dim=2)[:8].clamp(0, 1), step
         )
-        if (spread := network.latent_spread(batch["target"])) is not None:
+        if (spread := network.latent_spread(batch)) is not None:
             writer.add_scalar("latent_spread", spread, step)
             self.run = self.run.model_copy(update={"latent_spread": spread})
 
@@ -191,8 +205,8 @@ class Trainer:
         checkpoint.save(self.out / STATE, tensors, self.run)
 
 
-def _is_adam_state(state: dict[str, torch.Tensor], weight: torch.Tensor) -> bool:
+def _is_optimizer_state(state: dict[str, torch.Tensor], weight: torch.Tensor) -> bool:
     """The fused step trusts these shapes."""
     shapes = {"step": (), "exp_avg": weight.shape, "exp_avg_sq": weight.shape}
     found = {key: value.shape for key, value in state.items() if value.dtype == torch.float32}
-    return found == shapes
+    return found in (shapes, {"momentum": weight.shape})

@@ -11,11 +11,14 @@ import zlib
 from sied_synth.storage.identity import bytes_hash
 
 _PNG_START, _PNG_END = b"\x89PNG", b"\0\0\0\0IEND\xaeB`\x82"
+_ONNX_START, _ONNX_DOC_STRING = b"\x08", b"\x32"  # the keys of its first field, and of its text
 
 
 def marked(data: bytes, command: str) -> bytes:
-    """A PNG gets a text chunk. HTML gets a comment, which readers of DNG never reach."""
+    """PNG and ONNX get a text field. HTML gets a comment, which readers of DNG never reach."""
     mark = f"sied-synth {command} {bytes_hash(data)}".encode()
+    if data.startswith(_ONNX_START):
+        return data + _ONNX_DOC_STRING + bytes([len(mark)]) + mark
     if not data.startswith(_PNG_START):
         return data + b"<!-- %s -->\n" % mark
     chunk = b"tEXtSoftware\0" + mark
@@ -25,6 +28,6 @@ def marked(data: bytes, command: str) -> bytes:
 
 def has_mark(data: bytes, command: str) -> bool:
     end = _PNG_END if data.startswith(_PNG_START) else b""
-    bare = _PNG_START + end if end else b""
+    bare = _PNG_START + end if end else data[:1]
     added = len(marked(bare, command)) - len(bare)
     return marked(data[: -added - len(end)] + end, command) == data

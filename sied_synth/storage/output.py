@@ -125,7 +125,9 @@ class OutputFolder:
 
     def is_own_picture(self, path: Path) -> bool:
         """Such a file is found among the inputs where the output lies below an input folder."""
-        if path.suffix != ".png" or not path.resolve().is_relative_to(self._real_path):
+        if path.suffix not in (".png", ".dng") or not path.resolve().is_relative_to(
+            self._real_path
+        ):
             return False
         return self.has_written(path.resolve().relative_to(self._real_path).as_posix())
 

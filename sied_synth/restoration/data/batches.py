@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from sied_synth.compiled import Array
 from sied_synth.restoration.data.crops import Crops
-from sied_synth.restoration.models.network import Batch, Network
+from sied_synth.restoration.models.network import Batch, Restorer
 
 
 class Batches(Dataset[Batch]):
-    def __init__(self, crops: Crops, network: Network, seed: tuple[int, int]) -> None:
-        self.crops, self.input, self.seed = crops, network.input, seed
+    def __init__(self, crops: Crops, network: Restorer, seed: tuple[int, int]) -> None:
+        self.crops, self.item, self.seed = crops, network.item_maker(), seed
         self.size = network.settings.batch
         self.side = -(-network.settings.patch // network.stride) * network.stride
         self.with_normal = True
@@ -18,12 +19,18 @@ class Batches(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([*self.seed, step])
-        items = [
-            self.input.training_item(self.crops, self.side, self.with_normal, rng)
-            for _ in range(self.size)
-        ]
-        # Channels lie last in memory, which convolutions on a CPU are fastest with.
-        stacks = {
-            key: np.stack([np.moveaxis(item[key], 0, 2) for item in items]) for key in items[0]
-        }
-        return {key: torch.from_numpy(stack).permute(0, 3, 1, 2) for key, stack in stacks.items()}
+        return stacked(
+            [self.item(self.crops, self.side, self.with_normal, rng) for _ in range(self.size)]
+        )
+
+
+def stacked(items: list[dict[str, Array]]) -> Batch:
+    """Channels lie last in memory, which convolutions on a CPU are fastest with."""
+
+    def stack(arrays: list[Array]) -> torch.Tensor:
+        if arrays[0].ndim < 3:
+            return torch.from_numpy(np.stack(arrays))
+        images = np.stack([np.moveaxis(image, 0, 2) for image in arrays])
+        return torch.from_numpy(images).permute(0, 3, 1, 2)
+
+    return {key: stack([item[key] for item in items]) for key in items[0]}

@@ -59,8 +59,8 @@ class DiffusionRestorer(Network):
             -1
         ].float()
 
-    def latent_spread(self, target: Tensor) -> float:
-        return float(self.true_latent(target).std(dim=(0, 2, 3)).max().nan_to_num())
+    def latent_spread(self, batch: Batch) -> float:
+        return float(self.true_latent(batch["target"]).std(dim=(0, 2, 3)).max().nan_to_num())
 
     def forward(self, batch: Batch, stage: Stage, generator: torch.Generator) -> Batch:
         settings, target, found = self.settings, batch["target"], {}

@@ -1,35 +1,76 @@
-"""What every network has in common: it encodes locally, may look at the whole latent, and decodes
-locally. That is what lets a frame of any size be restored in tiles.
-"""
+"""What training needs of any model, and what the paper's networks have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sied_synth.compiled import Array
+from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.models.network_input import NetworkInput
 from sied_synth.restoration.settings import Settings, Stage
 
 Batch = dict[str, Tensor]
+ItemMaker = Callable[[Crops, int, bool, np.random.Generator], dict[str, Array]]
+"""As `NetworkInput.training_item`. Images are (channels, height, width)."""
 
 
-class Network(nn.Module):
+class Restorer(nn.Module):
     """`forward` gives a training step's losses, so that data-parallel wrappers see every step."""
 
     stride: int
-    """Pixels for each of the latent's."""
-    reach: int
-    """How far a pixel's input can lie from it, besides through the latent."""
+    """Pixels for each of those at the coarsest scale."""
 
-    def __init__(self, settings: Settings, network_input: NetworkInput) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.settings, self.input = settings, network_input
+        self.settings = settings
 
     @staticmethod
     def stages(settings: Settings) -> list[tuple[Stage, float, float]]:
         """Each stage of training, with its share of the run and its peak learning rate."""
         return [("joint", 1.0, settings.learning_rates[2])]
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        betas = (0.9, 0.999 if self.settings.schedule == "paper" else 0.99)
+        return torch.optim.AdamW(
+            self.parameters(), betas=betas, weight_decay=self.settings.weight_decay, fused=True
+        )
+
+    def item_maker(self) -> ItemMaker:
+        """It holds no weights, so that a loader's workers can be given it."""
+        raise NotImplementedError
+
+    def previews(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """sRGB pictures of a batch: the input, the result and the reference."""
+        raise NotImplementedError
+
+    def latent_spread(self, batch: Batch) -> float | None:
+        """For a network that learns a latent of the reference: how much that varies."""
+        return None
+
+
+class Network(Restorer):
+    """It encodes locally, may look at the whole latent, and decodes locally.
+
+    That is what lets a frame of any size be restored in tiles.
+    """
+
+    reach: int
+    """How far a pixel's input can lie from it, besides through the latent."""
+
+    def __init__(self, settings: Settings, network_input: NetworkInput) -> None:
+        super().__init__(settings)
+        self.input = network_input
+
+    def item_maker(self) -> ItemMaker:
+        return self.input.training_item
+
+    def previews(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        *skips, encoded = self.encode(batch["packed"])
+        latent = self.latent(encoded, torch.Generator().manual_seed(0))
+        return batch["base"], self.decode(latent, skips, batch["base"]), batch["target"]
 
     def encode(self, packed: Tensor) -> list[Tensor]:
         """Features, of which the last is at `stride`."""
@@ -42,10 +83,6 @@ class Network(nn.Module):
 
     def decode(self, latent: Tensor, skips: Sequence[Tensor], base: Tensor) -> Tensor:
         raise NotImplementedError
-
-    def latent_spread(self, target: Tensor) -> float | None:
-        """For a network that learns a latent of the reference: how much that varies."""
-        return None
 
     def _set_geometry(self, levels: int, blocks: int) -> None:
         self.stride = self.input.cell * 2 ** (levels - 1)
