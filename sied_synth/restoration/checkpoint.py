@@ -23,7 +23,6 @@ from sied_synth.sensor.documents import ProfileDocument
 from sied_synth.sensor.profile import Profile, array_name, assemble_profile
 from sied_synth.sensor.quantities import (
     Count,
-    Figure,
     NonNegativeFigure,
     WhiteBalance,
 )
@@ -64,7 +63,7 @@ class Run(Sealed):
     has_profile: bool
     profile_hash: str | None = None
     white_balance: WhiteBalance | None
-    mean_level: Figure
+    mean_level: NonNegativeFigure
     """Of the training references, with white at 1. Restored frames are exposed to it."""
     trained_on: list[str]
     step: Count = 0

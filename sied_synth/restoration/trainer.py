@@ -184,10 +184,13 @@ class Trainer:
     @torch.no_grad()
     def _show(self, writer: SummaryWriter, batch: Batch) -> None:
         network, step = self.average, self.run.step
-        columns = network.previews(batch)
-        writer.add_images(
-            "guide, restored, reference", torch.cat(columns, dim=2)[:8].clamp(0, 1), step
-        )
+        pictures = torch.cat(network.previews(batch), dim=2)[:8]
+        if not pictures.isfinite().all():
+            raise InputError(
+                f"The model's pictures are not finite at step {step}. The last checkpoint is kept. "
+                "Lower learning_rates in a settings file, or start again with --overwrite."
+            )
+        writer.add_images("guide, restored, reference", pictures.clamp(0, 1), step)
         if (spread := network.latent_spread(batch)) is not None:
             writer.add_scalar("latent_spread", spread, step)
             self.run = self.run.model_copy(update={"latent_spread": spread})

@@ -91,11 +91,18 @@ _we_are_reading = ContextVar("we_are_reading", default=False)
 logging.getLogger("tifffile").addFilter(lambda _: not _we_are_reading.get())
 
 
+def _read_tags(path: Path) -> tifffile.TiffFile:
+    try:
+        return tifffile.TiffFile(path)
+    except MemoryError as error:  # no pixels have been read yet, so a sound file can't cause it
+        raise ValueError("a tag states an impossible size") from error
+
+
 @contextmanager
 def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
     token = _we_are_reading.set(True)
     try:
-        with tifffile.TiffFile(path) as tiff:
+        with _read_tags(path) as tiff:
             if not tiff.pages:
                 raise ValueError("it lists no picture")
             yield tiff

@@ -46,7 +46,7 @@ class Exposure:
     def sigma_at_white(self, gain: float) -> float:
         """Of a pixel that `gain` brings to white, with white at 1."""
         mean = gain * self.level
-        return float(self.noise * mean * np.sqrt(1 - self.shot_share + self.shot_share / mean))
+        return float(self.noise * np.sqrt((1 - self.shot_share) * mean**2 + self.shot_share * mean))
 
 
 def exposure_at(level_dn: float, sensor: SensorState) -> Exposure:
