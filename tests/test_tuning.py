@@ -119,6 +119,14 @@ def test_a_planted_rule_of_exposure_is_found(rule):
     assert abs(terms[40:] @ found[:5] - levels[40:]).mean() < 0.04
 
 
+def test_scattered_references_still_set_the_brightness():
+    """They are a fifth darker than the ready model's pictures, and differ far more than that."""
+    terms = np.tile([1, np.log(0.18), 1, -5, np.nan], (15, 1))
+    levels = np.log(0.144) + np.linspace(-1, 1, 15)
+    found = fit_exposure(terms, levels, np.arange(15))
+    assert np.exp(terms[0, :4] @ found[:4]) == pytest.approx(0.144, rel=0.01)
+
+
 @pytest.mark.parametrize("cfa", [parse_cfa("GRBG"), XTRANS], ids=["bayer", "x-trans"])
 @pytest.mark.parametrize("binning", [1, 6])
 def test_a_flipped_mosaic_keeps_its_colours(cfa, binning):

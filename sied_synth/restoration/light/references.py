@@ -25,13 +25,14 @@ _LOOK_STEPS, _PATCHES_A_STEP = 400, 48
 _SAME_EXPOSURE = 3e-4  # a brightness that all references share goes into the look
 # Rules of exposure, as coefficients of `exposure_terms`, to which a constant is then fitted:
 _RULES = (
-    (0, 1, 0, 0, 0),  # the ready model's
     (0, 0, 0, 0, 0),  # one brightness for all
+    (0, 1, 0, 0, 0),  # the ready model's
     (0, 0, 0, 1, 0),  # one amplification
     (0, 0, 0, 0, 1),  # one ISO x time / f-number^2
 )
 _RIDGES = (np.inf, 1.0, 0.1)  # how firmly the other coefficients are held to the rule's
 _CLEAR_GAIN = 0.9  # a less simple rule must leave under this share of the error
+_ENOUGH_SCENES = 4
 _BEYOND_SEEN = np.log(2)
 
 
@@ -71,7 +72,8 @@ def fit_exposure(terms: Array, log_levels: Array, scenes: Array) -> Array:
         return coefficients
 
     known, best = np.nan_to_num(terms), USUAL_EXPOSURE[:-2]
-    least = np.mean(abs(known @ best - log_levels))
+    # Only where the scenes are too few to trust must a rule beat the ready model's own.
+    least = np.mean(abs(known @ best - log_levels)) if len(set(scenes)) < _ENOUGH_SCENES else np.inf
     rules = _RULES if np.isfinite(terms).all() else _RULES[:-1]
     for ridge in _RIDGES:
         for rule in map(np.array, rules):
