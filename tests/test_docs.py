@@ -60,7 +60,7 @@ def test_the_page_on_your_own_network(tmp_path):
 def test_the_walkthrough(studio, tmp_path):
     linked(studio, tmp_path, *CAPTURES)
     for line in "".join(blocks("walkthrough.md", "sh")).splitlines():
-        run(tmp_path, *shlex.split(line.replace("--minutes 20", "--minutes 0.03"))[1:])
+        run(tmp_path, *shlex.split(line.replace("--minutes 5", "--minutes 0.03"))[1:])
     assert (tmp_path / "evaluation/report.html").exists()
 
 

@@ -126,7 +126,18 @@ def tiny_run(dataset, folder, changes=""):
 
 
 def test_evaluate_and_restore_see_no_holes_or_peaks(dataset, sensor, tmp_path, monkeypatch):
-    run, amplified, given = tiny_run(dataset, tmp_path), guided_input.amplified, []
+    # All the frames show one scene, so the run is trained on another and scored on these.
+    folder, settings = dataset.parent, {"electrons": ELECTRONS, "iso": ISO, "noise": dataset.name}
+    other = CAMERA.capture(6000 * texture(CAMERA, 1), 100, np.random.default_rng(1))
+    ss.write_dng(other, tmp_path / "other/scene.dng")
+    ss.generate(
+        tmp_path / "other", folder / "profile", tmp_path / "train", test_fraction=0, **settings
+    )
+    dataset = tmp_path / "test"
+    ss.generate(
+        folder / "scenes", folder / "profile", dataset, eta=False, test_fraction=1, **settings
+    )
+    run, amplified, given = tiny_run(tmp_path / "train", tmp_path), guided_input.amplified, []
 
     def recording(capture, *arguments):
         given.append(capture)

@@ -53,7 +53,13 @@ class Verdict(Model):
     unused_frames: list[LeftOut]
 
     def __repr__(self) -> str:
-        return f"<Verdict on {sum(band.samples for band in self.bands)} samples. {self.verdict}>"
+        basis = (
+            "checked against real frames"
+            if self.checked_against_real_frames
+            else "self-consistent only"
+        )
+        outcome = f"Passed: {basis}" if self.passed else "Failed: see its causes"
+        return f"<Verdict on {sum(band.samples for band in self.bands)} samples. {outcome}.>"
 
     def table(self) -> Table:
         def cell(band: BandVerdict, key: str, error: float | None = None) -> str:
