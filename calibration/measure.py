@@ -104,11 +104,15 @@ def measure_camera(
     current, rates = fits.dark_current(sensor_so_far(), entries, effects) if gains else (None, None)
     effects = effects.model_copy(update={"dark_current": current})
     findings.advice += [*filter(None, map(advice_on, unsupported)), *_advice(entries, gains)]
-    coarse = [str(e.iso) for e in entries if e.read_sigma_dn < _ROUNDING_SHOWS_DN]
+    coarse = [e.iso for e in entries if e.read_sigma_dn < _ROUNDING_SHOWS_DN]
     if flats.may_round_again and coarse and not entries[0].effects.readout:
+        advised = min((e.iso for e in entries if e.iso > max(coarse)), default=None)
+        effects = effects.model_copy(update={"lowest_advised_iso": advised})
+        remedy = f"So generate starts at ISO {advised}, unless --iso says otherwise."
         findings.note(
             "The camera shades or filters its values. If it rounds them first, samples at ISO "
-            f"{', '.join(coarse)} differ a little from its frames. Prefer higher ISOs, with --iso."
+            f"{', '.join(map(str, coarse))} differ from its frames. "
+            + (remedy if advised else "Shoot darks at a higher ISO.")
         )
     shared = SharedEffects(effects, rates)
     held_out = hold_out(captures, reader, sensor_so_far(), findings.rejected)

@@ -24,7 +24,9 @@ def test_a_made_up_noise_model(workspace, monkeypatch, times_too_noisy):
 
     monkeypatch.setitem(NOISE_MODELS, "made-up", gaussian_pixels)
     run(workspace, *GENERATE, "--noise", "made-up", "--jobs", 2)
-    (band,) = run_json(workspace, "verify-kl", code=int(times_too_noisy > 1))["bands"]
+    verdict = run_json(workspace, "verify-kl", code=1)  # the camera's noise is not Gaussian
+    (band,) = verdict["bands"]
+    assert "the made-up noise model is unlike" in verdict["causes"][0]
     assert band["samples"] == 6
     assert band["checks"]["noise_ratio"] == ("passed" if times_too_noisy == 1 else "failed")
 

@@ -142,7 +142,8 @@ def test_one_dim_standard_serves_brighter_bands(workspace):
     for lux in ("0.05", "0.0005"):
         shutil.rmtree(workspace / "standards" / lux)
     run(workspace, "generate")
-    assert "self-consistent only" in run_json(workspace, "verify-kl")["verdict"]
+    verdict = run_json(workspace, "verify-kl")
+    assert verdict["passed"] and "standards" not in {check["kind"] for check in verdict["real"]}
 
 
 def test_equivalent_iso_holds_the_level_in_dn(workspace):

@@ -13,7 +13,7 @@ import pytest
 import sied_synth as ss
 from sied_synth.sensor.kept_frames import held_out_windows
 from sied_synth.simulation import traits
-from tests.helpers import copy_of, linked, run, run_json, texture
+from tests.helpers import copy_of, linked, run, run_json, shoot_darks, texture
 from tests.verdict_trials import (
     calibrate,
     shoot_scenes,
@@ -255,3 +255,26 @@ def test_the_reports_answer_first_and_their_plots_can_be_saved(lab, tmp_path):
         curve = [r for r in rows if (r["series"], r["y_label"]) == ("real", "Variance, DN²")]
         signal, variance = np.array([[float(row[key]) for row in curve] for key in "xy"])
         assert np.polyfit(signal, variance, 1)[0] == pytest.approx(4, rel=0.12)  # the true gain
+
+
+def test_a_bent_curve_shows_in_frames_that_reach_its_bend(lab, tmp_path):
+    bent = replace(CAMERA, traits=[traits.BentCurve()])
+    assert against(lab, tmp_path / "dim", bent, electrons=(0.15, 4, 40)).passed
+    causes = against(lab, tmp_path / "bright", bent, electrons=(250, 700)).causes
+    assert re.search(r"gain \d+% lower", causes[0])
+
+
+@pytest.mark.parametrize(
+    ("trait", "iso", "cause"),
+    [
+        (traits.BlackSawtooth(), 100, "black has drifted"),
+        (traits.ThirdStops(), 1000, "digital gain"),
+    ],
+    ids=repr,
+)
+def test_darks_show_a_trait_at_the_iso_where_it_matters(tmp_path, trait, iso, cause):
+    calibrate(tmp_path, CAMERA, (iso,))
+    shoot_scenes(tmp_path / "scenes", CAMERA, iso)
+    ss.generate(tmp_path / "scenes", tmp_path / "profile", tmp_path / "made", **SETTINGS)
+    shoot_darks(tmp_path / "real", replace(CAMERA, traits=[trait]), (iso,), 2)
+    assert cause in ss.verify(tmp_path / "made", real=tmp_path / "real").causes[0]

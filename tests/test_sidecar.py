@@ -6,6 +6,7 @@ import pytest
 import sied_synth as ss
 from sied_synth.frames.read import frame_fingerprint
 from sied_synth.frames.sidecar import sidecar_of
+from sied_synth.storage.identity import sampled_hash
 
 
 @pytest.mark.parametrize(
@@ -35,8 +36,8 @@ def test_quad_bayer_by_name(tmp_path):
     assert ss.read_frame(tmp_path / "a.npy").cfa == ("GGRR", "GGRR", "BBGG", "BBGG")
 
 
-def test_the_fingerprint_is_the_one_that_stored_datasets_hold(tmp_path):
+def test_the_fingerprint_is_the_one_that_datasets_of_format_1_hold(tmp_path):
     (tmp_path / "ISO800").mkdir()
     (tmp_path / "sensor.toml").write_text('cfa = "rggb"\nexposure_s = 2\nwhite_balance = [2, 1, 2]')
     (tmp_path / "ISO800/a.tif").write_bytes(b"pixels")
-    assert frame_fingerprint(tmp_path / "ISO800/a.tif").startswith("bc17ad57f5bbf69b")
+    assert frame_fingerprint(tmp_path / "ISO800/a.tif", sampled_hash).startswith("bc17ad57f5bbf69b")

@@ -86,6 +86,10 @@ def test_the_three_lines_pass_on_each_named_camera(tmp_path, name):
     told = run(tmp_path, "calibrate").stderr + run(tmp_path, "generate").stderr
     assert not any(words in told for words in ("leak", "copy", "shifted", "moved"))
     assert run_json(tmp_path, "verify-kl")["verdict"].startswith("Passed")
+    if name == "phone":  # it rounds twice, which shows at its low ISOs
+        assert min(sample["iso"] for sample in manifest(tmp_path / "dataset")) >= 1600
+        run(tmp_path, "generate", "--iso", 100, "--lux", "0.01-0.1", "--out", "low")
+        assert "at ISO 100" in run_json(tmp_path, "verify-kl", "low", code=1)["causes"][0]
     if name == "sony":
         assert {tuple(sample["crop"]) for sample in manifest(tmp_path / "dataset")} == {
             (0, 0, 358, 256)

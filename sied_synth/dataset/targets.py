@@ -16,13 +16,14 @@ def band_target(document: DatasetDocument, sensor: SensorModel, band: Band) -> B
     settings = document.settings
     darkest = settings.unit == "lux" and band.high <= _DARKEST_LUX
     low, high = settings.iso or (_DARKEST_ISOS if darkest else _PAPER_ISOS)
-    ranges = [(max(a, low), min(b, high)) for a, b in sensor.iso_ranges if a <= high and b >= low]
+    allowed = sensor.iso_ranges if settings.iso else sensor.advised_ranges
+    ranges = [(max(a, low), min(b, high)) for a, b in allowed if a <= high and b >= low]
     if settings.iso and not ranges:
         raise sensor.refusal(low if low == high else f"{low}-{high}")
     return (AmplificationTarget if settings.unit == "amplification" else BandTarget)(
         band=band,
         sensor=sensor,
-        iso_ranges=ranges or sensor.iso_ranges,
+        iso_ranges=ranges or allowed,
         electrons_per_unit=document.electrons_per_unit,
         noise=settings.noise,
         equivalent_iso=settings.equivalent_iso,

@@ -13,6 +13,7 @@ from sied_synth.sensor.quantities import (
     Count,
     Dn,
     Figure,
+    Iso,
     NonNegativeFigure,
     PositiveFigure,
     PositiveSeconds,
@@ -124,3 +125,5 @@ class CameraEffects(Model):
     filter_taps: list[tuple[_Offset, _Offset, _Weight]] = []
     """(x, y, weight) of a linear filter between neighbours. The weights add up to 1."""
     dark_current: DarkCurrentFit | None = None
+    lowest_advised_iso: Iso | None = None
+    """Below it, the noise is so faint that a second rounding in the camera would show."""

@@ -27,7 +27,7 @@ LEAST_SIDE = 16
 """A smaller window is mostly edge."""
 _HELD_OUT_SHARE = 0.14  # of each side: the fit loses a sixth of a small sensor's flats
 _HELD_OUT_SIDE = 96  # nine such windows give a variance to 0.5%
-_FLAT_BLOCK = 16  # flats are fitted in blocks, so windows on this grid cost the fit no more
+_FLAT_BLOCK_TILES = 8  # flats are fitted in such blocks, and a window spoils all that it touches
 _DARK_SIDE = 64  # three darks' windows then show a row noise that is half of what it should be
 _MARK_SIDE = 32  # noise makes these many pixels differ between any two captures
 
@@ -50,7 +50,7 @@ class KeptFrame(Model):
 
 def held_out_windows(sensor: Window) -> list[Window]:
     """The parts of each flat that the fit never sees. A tiny sensor has none."""
-    step = _FLAT_BLOCK if _FLAT_BLOCK % sensor.period == 0 else sensor.period
+    step = max(_FLAT_BLOCK_TILES * sensor.period, LEAST_SIDE)
     width, height = (
         _whole_steps(min(_HELD_OUT_SHARE * side, _HELD_OUT_SIDE), step)
         for side in (sensor.width, sensor.height)
@@ -79,7 +79,7 @@ def cut_windows(mosaic: Array, windows: list[Window]) -> Array:
 def with_windows_hidden(flat: Frame) -> Frame:
     """The held-out windows are painted over with the pixels to their right."""
     mosaic = flat.mosaic.copy()
-    for window in held_out_windows(Window(0, 0, *flat.size, flat.period)):
+    for window in reversed(held_out_windows(Window(0, 0, *flat.size, flat.period))):
         window.cut(mosaic)[:] = window.crop(window.width, 0, window.width, window.height).cut(
             mosaic
         )

@@ -42,6 +42,8 @@ class SensorModel:
     unsupported: Sequence[UnsupportedRange] = ()
     dark_current: DarkCurrentFit | None = None
     """None where the darks were all of one time."""
+    lowest_advised_iso: int = 0
+    """Lower ISOs are supported, but may be modelled less well, so they are not drawn by default."""
 
     @property
     def camera(self) -> Camera:
@@ -50,6 +52,11 @@ class SensorModel:
     @cached_property
     def iso_ranges(self) -> list[IsoRange]:
         return supported_ranges([state.iso for state in self.calibrated], self.unsupported)
+
+    @property
+    def advised_ranges(self) -> list[IsoRange]:
+        least = self.lowest_advised_iso
+        return [(max(a, least), b) for a, b in self.iso_ranges if b >= least] or self.iso_ranges
 
     def state_at(
         self, iso: int, exposure_s: float | None = None, temperature_c: float | None = None

@@ -120,8 +120,12 @@ class Profile:
     def sensor(self) -> SensorModel:
         """The sensor at any ISO. Raises InputError while the gain is unknown."""
         self.need_gain()
+        effects = self.document.effects
         return SensorModel(
-            self.calibrated_states, self.document.closed_gaps, self.document.effects.dark_current
+            self.calibrated_states,
+            self.document.closed_gaps,
+            effects.dark_current,
+            effects.lowest_advised_iso or 0,
         )
 
     def need_gain(self, scenes: Path | None = None) -> None:

@@ -63,7 +63,7 @@ def check_dataset(
 
 def check_profile(profile: Profile) -> tuple[RealResult, Claim]:
     """Against the windows that it keeps."""
-    claim = Claim(profile.iso_ranges)
+    claim = Claim(profile.sensor.advised_ranges)
     return check_against_real([], profile, claim, []), claim
 
 

@@ -62,6 +62,8 @@ class Claim:
         )
         if any((seconds or 0) >= each.from_exposure_s for each in sensor.unmodelled):
             return frozenset()  # it is known to differ, and samples like it fail by that name
+        if sensor.iso < model.lowest_advised_iso and not self.has_iso(sensor.iso):
+            return frozenset()  # a second rounding there passes for a wrong gain
         # The map of dark current holds much of the noise of the few darks that it was fitted to.
         in_map = frame.kind == "darks" and frame.fitted and sensor.added_seconds > _SHORT_DARKS_S
         if in_map or not self.has_iso(sensor.iso):
