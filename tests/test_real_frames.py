@@ -205,6 +205,10 @@ def test_the_scenes_short_exposures_are_real_frames_too(bright_lab, tmp_path, ga
         light = texture(CAMERA, index)
         ss.write_dng(truth.capture(6000 * light, 100, rng, 10), tmp_path / f"s/long/{index}.dng")
         ss.write_dng(truth.capture(8 * light, ISO, rng, 1), tmp_path / f"s/short/{index}.dng")
+    # A short exposure with a wrong ISO tag is left out by generate, and must fail nothing.
+    mislabelled = replace(truth.capture(300 * light[::-1], ISO // 4, rng, 1), iso=ISO)
+    ss.write_dng(mislabelled, tmp_path / "s/short/00.dng")
+    ss.write_dng(truth.capture(6000 * light[::-1], 100, rng, 10), tmp_path / "s/long/00.dng")
     ss.generate(tmp_path / "s", bright_lab / "profile", tmp_path / "made", **SETTINGS)
     verdict = ss.verify(tmp_path / "made")
     assert verdict.passed == verdict.checked_against_real_frames == passed

@@ -8,10 +8,13 @@ import pytest
 
 import sied_synth as ss
 from sied_synth.dataset.cross_checks import cross_check
+from sied_synth.frames.cfa import XTRANS, cfa_name
 from sied_synth.frames.scenes import Scene
 from sied_synth.frames.screening import screen_scene
+from sied_synth.frames.window import Window
+from sied_synth.sensor.documents import Camera
 from sied_synth.sensor.image import SensorImage
-from sied_synth.sensor.model import with_measured_black
+from sied_synth.sensor.model import SensorModel, with_measured_black
 from sied_synth.simulation.named import NAMED_CAMERAS
 from sied_synth.simulation.workspace import bundled_photos, photo_reflectance
 from tests.helpers import SMALL, full_well_e, manifest, real_data, run, run_json, texture
@@ -134,3 +137,17 @@ def test_no_real_frame_is_left_out(sensor, tmp_path):
     for frame in frames:
         for factor in (0.75, 1, 1.25):
             assert disagreement(with_gain(model, factor), frame) is None, frame.name
+
+
+@pytest.mark.parametrize("side", [32, 48, 300])
+def test_x_trans_frames_of_any_size(model, side):
+    camera = replace(SMALL, cfa=cfa_name(XTRANS), width=side, height=side)
+    fields = model.camera.model_dump() | {"cfa": camera.cfa, "width": side, "height": side}
+    state = model.calibrated[0].uniform().on_plain_black(np.full((6, 6), 512.0))
+    state = replace(state, camera=Camera(**fields), usable_area=Window(0, 0, side, side, 6))
+    own, light = SensorModel([state]), defocused(camera, 0)
+    assert disagreement(own, *shoot(camera, light, 0)) is None
+    other = replace(camera, gain_at_iso_100=3 * camera.gain_at_iso_100)
+    assert bool(disagreement(own, *shoot(other, light, 0))) == (
+        side == 300
+    )  # small ones can't tell

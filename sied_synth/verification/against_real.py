@@ -1,13 +1,17 @@
 """Checking a dataset, or a profile, against all the real frames that there are for it."""
 
 import logging
+from itertools import islice
 from pathlib import Path
 
+from sied_synth.dataset.documents import LONG_ONLY, load_record
+from sied_synth.dataset.places import scene_places
 from sied_synth.dataset.reader import Dataset
 from sied_synth.dataset.targets import dark_current_basis
+from sied_synth.dataset.worker import is_of_scene
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import need_frames
-from sied_synth.frames.scenes import find_scenes
+from sied_synth.frames.scenes import Scene, find_scenes
 from sied_synth.sensor.documents import LeftOut
 from sied_synth.sensor.model import IsoRange
 from sied_synth.sensor.profile import Profile
@@ -77,9 +81,21 @@ def _short_exposures(dataset: Dataset) -> list[list[RealFrame]]:
         scenes = find_scenes(place)[0]
     except (InputError, OSError):
         return []
-    sampled = {entry.scene for entry in dataset.entries}
-    pairs = [(s.short, s.long) for s in scenes if s.short and s.long.stem in sampled]
+    pairs = [scene for scene in scenes if scene.short and scene.key in document.scenes]
     # Calibration looks at the first scene and at others evenly spread, so these lie between.
     step = max(len(pairs) // _SCENES, 1)
-    chosen = pairs[step // 2 :: step][:_SCENES]
-    return [read_frames(both, None, "short exposures", profile, []) for both in chosen]
+    sound = (scene for scene in pairs[step // 2 :: step] if _was_sound(dataset, scene))
+    return [
+        read_frames([scene.short or scene.long, scene.long], None, "short exposures", profile, [])
+        for scene in islice(sound, _SCENES)
+    ]
+
+
+def _was_sound(dataset: Dataset, scene: Scene) -> bool:
+    """Whether `generate` found no fault in a pair, and its files are still the same."""
+    places = scene_places(dataset.document, scene.key)
+    records = filter(None, (load_record(dataset.folder, place.id) for place in places))
+    record = next((each for each in records if each.sample), None)
+    if not record or any(LONG_ONLY in note for note in record.notes):
+        return False
+    return is_of_scene(record, scene)

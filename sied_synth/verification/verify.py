@@ -100,10 +100,8 @@ def verify(
     max_kl = None if max_kl is None else finite_number("max_kl", max_kl, 0)
     given = None if profile is None else as_profile(profile)
     opened = open_dataset(as_path("dataset", dataset), given, refuses_damage=False)
-    claim, standards = (
-        claim_of(opened),
-        opened.find_standards(optional_path("standards", standards)),
-    )
+    claim = claim_of(opened)
+    standards = opened.find_standards(optional_path("standards", standards))
     chart = opened.chart(standards)
     compared = check_dataset(opened, claim, standards, optional_path("real", real))
     by_crop: dict[str, list[ManifestEntry]] = {}

@@ -133,7 +133,7 @@ def _third_cumulant(components: Array, basis: Array, sigma: Array) -> tuple[Arra
     """From the phase of the noise's characteristic function, which is light x (sin t - t)."""
     kept = basis[:, _SKEW_SKIPPED:]
     residuals = (components[:, _SKEW_SKIPPED:] @ kept.T).reshape(len(sigma), -1)
-    frequency = np.minimum(_SKEW_FREQUENCY / sigma, 2)
+    frequency = np.clip(_SKEW_FREQUENCY / sigma, 1e-4, 2, dtype=float)  # or sin t - t rounds to 0
     angles = residuals * frequency[:, None].astype(np.float32)
     sines, size = np.sin(angles), np.cos(angles).mean(axis=1).clip(0.1)
     own = frequency * float((kept**2).sum(axis=1).mean())  # a pixel's share in its own residual
