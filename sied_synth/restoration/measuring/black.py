@@ -28,6 +28,7 @@ _DRIFT: Mixture = ((0.6, 0.003), (0.35, 0.15), (0.045, 1.5), (0.005, 30))  # in 
 _STATED_ERROR: Mixture = ((0.2, 0.01), (0.7, 0.15), (0.095, 1.5), (0.005, 30))  # a file's is rough
 _READ_VARIANCE_ERROR: Mixture = ((0.5, 0.006), (0.45, 0.06), (0.05, 0.5))  # as a share
 _READ_SKEW: Mixture = ((0.85, 0.003), (0.15, 0.1))
+_HIDDEN_TEXTURE: Mixture = ((0.7, 0.0), (0.3, 0.2))  # as a share of the frame's mean light
 _MASKED_ERROR: Mixture = ((0.98, 0.01), (0.02, 0.5))  # in read sigmas
 _USUAL_MAGENTA, _USUAL_GREEN, _TINT_DOF = 0.035, 0.6, 8  # the first two are shares of the light
 _UNEVEN_TINT = 0.01  # read sigmas, from what is left of shading and banding
@@ -46,25 +47,36 @@ def variance_clue(regions: Regions, usable: Array, read_e2: Array, gain: Array) 
     """`read_e2` and the relative `gain` are those that the profile gives each region."""
     expected = read_e2 + gain * regions.mean.clip(0)
     drifts = regions.mean - (regions.variance - regions.scene_error - read_e2) / gain
-    drift, error = _weighted(
+    drift, error, light = _weighted(
         drifts, 3 * expected**2 / regions.samples, regions.scene_error, regions, usable
     )
     typical = float(np.median(read_e2))
-    return _around(drift, [(p, np.hypot(error, s * typical)) for p, s in _READ_VARIANCE_ERROR])
+    errors = [(p, np.hypot(error, s * typical)) for p, s in _READ_VARIANCE_ERROR]
+    return _around(drift, _with_hidden_texture(errors, light**2))
 
 
 def skew_clue(regions: Regions, usable: Array, read_e: float) -> Clue:
     # Where the light varies, so does the variance, and that skews the noise by 3 x the texture.
     scene = 3 * regions.texture
     drifts = regions.mean - (regions.third_cumulant - scene - 3 * regions.scene_error)
-    drift, error = _weighted(
+    drift, error, light = _weighted(
         drifts,
         regions.third_cumulant_error**2,
         scene / 2 + 3 * regions.scene_error,
         regions,
         usable,
     )
-    return _around(drift, [(p, np.hypot(error, s * read_e**3)) for p, s in _READ_SKEW])
+    errors = [(p, np.hypot(error, s * read_e**3)) for p, s in _READ_SKEW]
+    return _around(drift, _with_hidden_texture(errors, 3 * light**2))
+
+
+def _with_hidden_texture(errors_e: Mixture, full_contrast_e: float) -> Mixture:
+    """Texture as fine as the pixels passes for shot noise, and grows as the light's square."""
+    return [
+        (chance * share, float(np.hypot(error, contrast**2 * full_contrast_e)))
+        for chance, error in errors_e
+        for share, contrast in _HIDDEN_TEXTURE
+    ]
 
 
 def masked_clue(drift_e: float, error_e: float, read_e: float) -> Clue:
@@ -95,15 +107,16 @@ def tint_clue(small_e: Array, pixels: int, balance: Array, read_e: float) -> Clu
 
 def _weighted(
     drifts: Array, variances: Array, scene: Array, regions: Regions, usable: Array
-) -> tuple[float, float]:
-    """The mean of the regions' drifts, and its error. Dark and smooth regions count most."""
+) -> tuple[float, float, float]:
+    """The drift, in which dark and smooth regions count most, its error, and the mean light."""
     weights = usable / (variances + (_SCENE_WEIGHT * scene) ** 2)
     # Points of light pass for noise, and leave their regions far from the others.
     middle = np.quantile(drifts, 0.5, weights=weights, method="inverted_cdf")
     weights *= (drifts - middle) ** 2 <= _OUTLIER_SIGMAS**2 * (variances + scene**2)
     weights /= weights.sum()
     lasting = (2 * weights * scene).sum() ** 2 + (_GAIN_ERROR * (weights * regions.mean).sum()) ** 2
-    return float((weights * drifts).sum()), float(np.sqrt((weights**2 * variances).sum() + lasting))
+    error = float(np.sqrt((weights**2 * variances).sum() + lasting))
+    return float((weights * drifts).sum()), error, float(regions.mean[usable].mean())
 
 
 def drift_e(
