@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,21 @@ PATH = click.Path(path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace our earlier output.")
 profile_option = click.option("--profile", type=PATH, default="profile", help="From calibrate.")
+dataset_argument = click.argument("dataset", type=PATH, default="dataset")
+device_option = click.option(
+    "--device", help="Such as cpu or cuda.  [default: a GPU, if there is one]"
+)
+
+
+@contextmanager
+def train_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise click.ClickException(
+            f"This command needs sied-synth's `train` extra: {error.name} is not installed. "
+            'In a checkout, run: pip install ".[train]"'
+        ) from error
 
 
 def folder_option(name: str, text: str) -> Callable[[Any], Any]:

@@ -11,9 +11,10 @@ from sied_synth.cli.calibrate import calibrate
 from sied_synth.cli.cameras import cameras
 from sied_synth.cli.demo import demo, simulate
 from sied_synth.cli.estimate_lux import estimate_lux
+from sied_synth.cli.evaluate import evaluate
 from sied_synth.cli.generate import generate
 from sied_synth.cli.inspect import inspect
-from sied_synth.cli.restoration import evaluate, export, restore, train
+from sied_synth.cli.restoration import export, restore, train
 from sied_synth.cli.verify import verify_kl
 from sied_synth.errors import InputError
 

@@ -1,7 +1,5 @@
-"""`sied-synth train`, `restore`, `export` and `evaluate`, which need the `train` extra."""
+"""`sied-synth train`, `restore` and `export`, which need the `train` extra."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +9,22 @@ import sied_synth as ss
 from sied_synth.arguments import one_of
 from sied_synth.cli import common
 
-_dataset = click.argument("dataset", type=common.PATH, default="dataset")
 _checkpoint = click.option(
     "--checkpoint",
     type=common.PATH,
     help="A run's folder, or ready.  [default: run if there is one, and else ready]",
 )
-_device = click.option("--device", help="Such as cpu or cuda.  [default: a GPU, if there is one]")
-
-
-@contextmanager
-def _extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise click.ClickException(
-            f"This command needs sied-synth's `train` extra: {error.name} is not installed. "
-            'In a checkout, run: pip install ".[train]"'
-        ) from error
 
 
 def _model(name: str) -> str:
-    with _extra():
+    with common.train_extra():
         from sied_synth.restoration.models.catalogue import NETWORKS
 
     return one_of("The model", name, NETWORKS)
 
 
 @click.command()
-@_dataset
+@common.dataset_argument
 @click.option("--out", type=common.PATH, default="run", help="For checkpoints and curves.")
 @click.option(
     "--model",
@@ -59,7 +44,7 @@ def _model(name: str) -> str:
 )
 @click.option("--steps", type=click.IntRange(1), help="Of all stages.  [default: the preset's]")
 @click.option("--profile", type=common.PATH, help="[default: the dataset's]")
-@_device
+@common.device_option
 @click.option("--seed", type=click.IntRange(0), default=0)
 @common.overwrite_option
 @common.json_option
@@ -67,7 +52,7 @@ def train(as_json: bool, **options: Any) -> None:
     """Train the restoration model. Run it again to resume."""
     if options["minutes"] and options["steps"]:
         raise click.UsageError("Give --minutes or --steps, not both.")
-    with _extra():
+    with common.train_extra():
         run = ss.train(**options)
     click.echo(
         f"{options['out']} has had {run.step} steps in {run.seconds / 60:.1f} minutes.", err=True
@@ -82,7 +67,7 @@ def train(as_json: bool, **options: Any) -> None:
 @click.option("--profile", type=common.PATH, help="[default: the checkpoint's]")
 @click.option("--out", type=common.PATH, default="restored")
 @click.option("--raw", is_flag=True, help="Also write the denoised mosaic, as <stem>.dng.")
-@_device
+@common.device_option
 @common.overwrite_option
 def restore(
     frames: tuple[Path, ...],
@@ -94,7 +79,7 @@ def restore(
     overwrite: bool,
 ) -> None:
     """Restore dark frames, or folders of them, to PNG pictures."""
-    with _extra():
+    with common.train_extra():
         model = ss.load_checkpoint(checkpoint, device)
         results = ss.restore_files(frames, model, out, profile, overwrite, raw)
     if checkpoint is None and model.run.is_ready:
@@ -116,30 +101,5 @@ def restore(
 @common.overwrite_option
 def export(**options: Any) -> None:
     """Write a light model as one ONNX graph, from mosaic to picture."""
-    with _extra():
+    with common.train_extra():
         click.echo(f"Wrote {ss.export(**options)}.", err=True)
-
-
-@click.command()
-@_dataset
-@click.option("--checkpoint", type=common.PATH, help="A run's folder, or ready.  [default: run]")
-@click.option("--predictions", type=common.PATH, help="Any other method's pictures.")
-@click.option("--profile", type=common.PATH, help="[default: the dataset's or the checkpoint's]")
-@click.option("--out", type=common.PATH, default="evaluation", help="For the page.")
-@click.option("--lpips/--no-lpips", default=True, help="Downloads VGG-16, and is slow on a CPU.")
-@_device
-@common.json_option
-def evaluate(as_json: bool, **options: Any) -> None:
-    """Score restored pictures, beside a classical baseline.
-
-    Only the test split is scored.
-    """
-    if options["checkpoint"] and options["predictions"]:
-        raise click.UsageError("Give --checkpoint or --predictions, not both.")
-    with _extra():
-        evaluation = ss.evaluate(**options)
-    if as_json:
-        common.print_json(evaluation.model_dump(mode="json"))
-    else:
-        common.print_table(evaluation.table())
-        click.echo(f"{evaluation.lpips_note}\nReport: {options['out'] / 'report.html'}", err=True)
