@@ -16,6 +16,7 @@ from sied_synth.frames.frame import MAX_SIDE, MIN_SIDE, Frame
 from sied_synth.frames.read import read_frame
 from sied_synth.progress import track
 from sied_synth.sensor.kept_frames import UsedAs, capture_mark, with_windows_hidden
+from sied_synth.storage.npy import map_npy
 from sied_synth.threads import ahead
 
 
@@ -69,7 +70,7 @@ class FrameReader:
         frame = surveyed.frame
         kept = self._kept.get(frame.name)
         if isinstance(kept, Path):
-            return np.asarray(np.load(kept))
+            return np.array(map_npy(kept))
         return self._as_fitted(read_frame(frame.name)).mosaic if kept is None else kept
 
     def forget(self, surveys: list[Survey]) -> None:

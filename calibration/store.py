@@ -17,6 +17,7 @@ from sied_synth.storage import documents
 from sied_synth.storage.documents import Model
 from sied_synth.storage.files import write_text
 from sied_synth.storage.identity import file_hash
+from sied_synth.storage.npy import map_npy
 from sied_synth.storage.output import OutputFolder
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def stage_array(stage: Path, name: str, array: Array) -> Array:
 
 
 def open_staged(stage: Path, name: str) -> Array:
-    return np.asarray(np.load(stage / f"{name}.npy", mmap_mode="r"))
+    return map_npy(stage / f"{name}.npy")
 
 
 def staged_arrays(stage: Path) -> dict[str, str]:

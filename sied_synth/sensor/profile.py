@@ -22,6 +22,7 @@ from sied_synth.sensor.versions import DOCUMENT
 from sied_synth.storage import documents
 from sied_synth.storage.files import PathArgument, relative_to
 from sied_synth.storage.identity import file_hash
+from sied_synth.storage.npy import map_npy
 from sied_synth.storage.replacement import finish_replacement
 
 DARK_CURRENT = "dark-current"
@@ -194,7 +195,7 @@ def load_profile(path: PathArgument = "profile") -> Profile:
             path = moved if moved.exists() else path
         if stored_hash and file_hash(path) != stored_hash:
             raise ValueError(f"{path} has changed since it was written")
-        return np.lib.format.open_memmap(path, mode="r")
+        return map_npy(path)
 
     return assemble_profile(document, opened, folder, with_darks=True)
 
@@ -259,7 +260,7 @@ def assemble_profile(
             if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
                 raise ValueError(f"it holds {array.dtype} {array.shape}")
             check_values(name, array)
-        except Exception as error:  # NumPy has many kinds of error for a broken header
+        except (OSError, ValueError, TypeError, OverflowError) as error:
             remedy = "calibrate" if with_darks else "train"
             raise InputError(
                 f"The array {name} in {folder} is missing or damaged ({error}). "

@@ -9,6 +9,7 @@ from PIL import PngImagePlugin, PpmImagePlugin
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.frame import check_size
+from sied_synth.storage.npy import map_npy
 
 
 def check_mosaic_shape(shape: tuple[int, ...], path: Path) -> None:
@@ -40,6 +41,6 @@ def read_pgm(path: Path) -> Array:
 
 
 def read_npy(path: Path) -> Array:
-    pixels = np.load(path, mmap_mode="r")
+    pixels = map_npy(path)
     check_mosaic_shape(pixels.shape, path)
     return np.array(pixels)

@@ -12,6 +12,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.storage.files import atomic, digest_of
+from sied_synth.storage.npy import map_npy
 
 _OPEN_MAPS = 200  # each holds a file open, and some systems allow a process only 256
 
@@ -42,7 +43,7 @@ class MappedArrays:
             if not (path := self._scratch / f"{digest_of(key)}.npy").exists():
                 with atomic(path) as file:
                     np.save(file, decode())
-            mapped = np.load(path, mmap_mode="r")
+            mapped = map_npy(path)
         if len(self._maps) >= _OPEN_MAPS:
             del self._maps[next(iter(self._maps))]
         return self._maps.setdefault(key, np.asarray(mapped))
