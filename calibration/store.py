@@ -53,7 +53,7 @@ def stage_array(stage: Path, name: str, array: Array) -> Array:
 
 
 def open_staged(stage: Path, name: str) -> Array:
-    return map_npy(stage / f"{name}.npy")
+    return np.asarray(map_npy(stage / f"{name}.npy"))
 
 
 def staged_arrays(stage: Path) -> dict[str, str]:

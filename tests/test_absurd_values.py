@@ -12,6 +12,7 @@ import tifffile
 import sied_synth as ss
 from sied_synth.sensor import array_checks
 from sied_synth.storage import hash_cache
+from sied_synth.storage.npy import map_npy
 from tests.helpers import copy_of, manifest, run
 
 FRAME = "dataset/reference_raw/chelsea_0.dng"
@@ -88,15 +89,15 @@ def test_in_a_profiles_array(stored, part, value):
 def test_a_large_array_is_read_once_and_again_when_it_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(hash_cache, "has_settled", lambda status: True)
     np.save(tmp_path / "a.npy", array := np.zeros((1000, 1000), np.float16))
-    array_checks.check_values("fixed", np.load(tmp_path / "a.npy", mmap_mode="r"))
+    array_checks.check_values("fixed", map_npy(tmp_path / "a.npy"))
     with monkeypatch.context() as patch:
         patch.delattr(array_checks, "_check_all")
-        array_checks.check_values("fixed", np.load(tmp_path / "a.npy", mmap_mode="r"))
+        array_checks.check_values("fixed", map_npy(tmp_path / "a.npy"))
     array[-1, -1] = np.nan
     np.save(tmp_path / "b.npy", array)
     (tmp_path / "b.npy").replace(tmp_path / "a.npy")
     with pytest.raises(ValueError, match="not finite"):
-        array_checks.check_values("fixed", np.load(tmp_path / "a.npy", mmap_mode="r"))
+        array_checks.check_values("fixed", map_npy(tmp_path / "a.npy"))
 
 
 @pytest.mark.parametrize(

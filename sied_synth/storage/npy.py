@@ -31,7 +31,7 @@ def map_npy(path: Path) -> NDArray[Any]:
     dtype, fortran_order, sides = (_field(header, name) for name in _FIELDS)
     shape = tuple(int(side) for side in re.findall(r"\d+", sides))
     order: Literal["C", "F"] = "F" if fortran_order == "True" else "C"
-    return np.asarray(np.memmap(path, np.dtype(dtype), "r", offset, shape, order))
+    return np.memmap(path, np.dtype(dtype), "r", offset, shape, order)
 
 
 def _field(header: str, name: str) -> str:
