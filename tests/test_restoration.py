@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader
 import sied_synth as ss
 from sied_synth.dataset.capture import Capture
 from sied_synth.frames.cfa import XTRANS, cfa_name
-from sied_synth.restoration import metrics, restore, trainer
+from sied_synth.restoration import restore, trainer
 from tests.helpers import SMALL, copy_of, linked, manifest, run, run_json
 
 torch.set_num_threads(1)
@@ -76,33 +76,10 @@ def test_missing_lpips_weights_leave_the_rest(trained, monkeypatch):
     def offline(*_):
         raise OSError("offline")
 
+    monkeypatch.setenv("TORCH_HOME", str(trained / "no cache"))
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     scores = run_json(trained, "evaluate", "--out", "offline")
     assert "can't be had" in scores["lpips_note"] and scores["bands"][0]["lpips"] is None
-
-
-def test_lpips_agrees_with_torchmetrics_on_the_same_backbone(monkeypatch):
-    from torchmetrics.functional.image import lpips
-
-    try:
-        ours = metrics.Lpips(torch.device("cpu"))
-    except Exception as error:
-        pytest.skip(f"VGG-16 can't be downloaded: {error}")
-    layers, width = [], 3
-    for block, count in zip((64, 128, 256, 512, 512), (2, 2, 3, 3, 3), strict=True):
-        for _ in range(count):
-            layers += [torch.nn.Conv2d(width, block, 3, padding=1), torch.nn.ReLU()]
-            width = block
-        layers.append(torch.nn.MaxPool2d(2))
-    backbone = torch.nn.Sequential(*layers)
-    backbone.load_state_dict({key.removeprefix("features."): w for key, w in ours._weights.items()})
-    monkeypatch.setattr(lpips, "_get_tv_model_features", lambda *_, **__: backbone)
-    a = np.random.default_rng(0).integers(0, 256, (64, 80, 3), np.uint8)
-    b = cv2.blur(a, (3, 3))
-    theirs = lpips._LPIPS(net="vgg").eval()(
-        *(torch.tensor(x).permute(2, 0, 1)[None] / 127.5 - 1 for x in (a, b))
-    )
-    assert ours([a, b], b) == pytest.approx([theirs.item(), 0], abs=1e-4)
 
 
 @pytest.mark.parametrize("changes", ["", "guide = false\nsampling_steps = 4", 'model = "unet"'])

@@ -19,6 +19,7 @@ from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint, pick_de
 from sied_synth.restoration.data.exposure import amplified, exposure_of
 from sied_synth.restoration.data.pairs import Pair, PairSet, open_pairs
 from sied_synth.restoration.data.seen import seen_references
+from sied_synth.restoration.lpips import Lpips
 from sied_synth.restoration.restore import restore_capture
 from sied_synth.sensor.profile import ProfileArgument, as_profile
 from sied_synth.storage.documents import Model
@@ -206,7 +207,7 @@ def evaluate(
 
     names = sorted(shown, reverse=True)
     evaluation = Evaluation(
-        lpips_backbone="vgg" if scorer else None,
+        lpips_backbone=scorer.backbone.name if scorer else None,
         lpips_note=note,
         bands=[_band(name, [each for each in scored if each.band == name]) for name in names],
         pictures=scored,
@@ -242,14 +243,15 @@ def evaluate(
     return evaluation
 
 
-def _lpips(device: str | None) -> tuple[metrics.Lpips | None, str]:
+def _lpips(device: str | None) -> tuple[Lpips | None, str]:
     where = pick_device(device)
     try:
-        return metrics.Lpips(where), "LPIPS is on VGG-16, and can't be compared with AlexNet's."
+        scorer = Lpips(where)
     except Exception as error:  # the hub's clients each have their own errors for being offline
-        note = f"LPIPS is left out: its weights, {metrics.Lpips.BACKBONE}, can't be had"
+        note = "LPIPS is left out: its weights can't be had"
         log.warning("%s (%s).", note, error)
         return None, f"{note}."
+    return scorer, scorer.backbone.note
 
 
 def _band(name: str, pictures: list[PictureScores]) -> BandScores:

@@ -1,15 +1,7 @@
 """Scores of 8-bit sRGB pictures, and the classical baseline."""
 
-from importlib.metadata import distribution
-from itertools import pairwise
-from pathlib import Path
-
 import cv2
 import numpy as np
-import torch
-from safetensors.torch import load_file
-from torch import Tensor
-from torch.nn import functional as F
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
@@ -82,57 +74,3 @@ def classical(linear: Array, reference: Array) -> Array:
         if index not in scores:
             score(index)
     return best
-
-
-class Lpips:
-    """Zhang et al. (CVPR 2018) on VGG-16. Its scores can't be compared with AlexNet's."""
-
-    BACKBONE = "timm/vgg16.tv_in1k"
-    _LAYERS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
-    _TILE = 1024
-
-    def __init__(self, device: torch.device) -> None:
-        """Raises OSError or ImportError where the weights can't be had."""
-        from huggingface_hub import hf_hub_download
-
-        backbone = load_file(hf_hub_download(self.BACKBONE, "model.safetensors"))
-        self._weights = {
-            key: value.to(device) for key, value in backbone.items() if key.startswith("features")
-        }
-        heads = distribution("torchmetrics").locate_file(
-            "torchmetrics/functional/image/lpips_models/vgg.pth"
-        )
-        self._heads = torch.load(Path(str(heads)), map_location=device, weights_only=True)
-        self._device = device
-
-    @torch.inference_mode()
-    def __call__(self, pictures: list[Array], reference: Array) -> list[float]:
-        """Pictures over 1024 pixels a side are scored in tiles, to bound the memory."""
-        total = torch.zeros(len(pictures), device=self._device)
-        edges = [
-            np.linspace(0, n, -(-n // self._TILE) + 1).astype(int) for n in reference.shape[:2]
-        ]
-        for top, bottom in pairwise(edges[0]):
-            for left, right in pairwise(edges[1]):
-                stack = np.stack([each[top:bottom, left:right] for each in (*pictures, reference)])
-                total += self._distances(
-                    torch.from_numpy(stack).to(self._device).permute(0, 3, 1, 2)
-                ) * int(stack[0].size)
-        return [float(each) / reference.size for each in total]
-
-    def _distances(self, pictures: Tensor) -> Tensor:
-        mean, deviation = torch.tensor(
-            [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=self._device
-        )
-        x, distance = (pictures / 255 - mean[:, None, None]) / deviation[:, None, None], []
-        for block, layers in enumerate(self._LAYERS):
-            x = F.max_pool2d(x, 2) if block else x
-            for layer in layers:
-                weight, bias = (
-                    self._weights[f"features.{layer}.{key}"] for key in ("weight", "bias")
-                )
-                x = F.conv2d(x, weight, bias, padding=1).relu_()
-            unit = x / (x.norm(dim=1, keepdim=True) + 1e-10)
-            head = self._heads[f"lin{block}.model.1.weight"]
-            distance.append(F.conv2d((unit[:-1] - unit[-1:]).square_(), head).mean(dim=(1, 2, 3)))
-        return torch.stack(distance).sum(dim=0)
