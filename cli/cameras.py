@@ -26,4 +26,11 @@ def cameras(as_json: bool) -> None:
         common.print_json([dict(zip(keys, row, strict=True)) for row in rows])
         return
     common.print_table(Table(("Name", "Camera", "Sensor", "ISO", "Figures from"), rows))
-    click.echo("These have no real darks. Calibrate your own camera for its real noise.", err=True)
+    common.tell(
+        f"These {len(rows)} cameras are built from published figures, and have no fixed pattern or "
+        "hot pixels. For a camera's real noise, calibrate it."
+    )
+    common.next_step(
+        "put photographs in photos/, and make a dataset",
+        *("generate", "--profile", rows[0][0], "--photos", "photos"),
+    )

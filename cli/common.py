@@ -1,9 +1,10 @@
 """Options and output that the commands share."""
 
 import json
+import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,17 @@ if TYPE_CHECKING:
     from sied_synth.report.page import Table
 
 PATH = click.Path(path_type=Path)
+IN_DEMO = "sied_synth.in_demo"
+"""A key of click's `context.meta`. The demo takes each next step itself."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace our earlier output.")
-profile_option = click.option("--profile", type=PATH, default="profile", help="From calibrate.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an earlier result.")
+profile_option = click.option(
+    "--profile",
+    type=PATH,
+    default="profile",
+    help="The folder that calibrate wrote, or the name of a built-in camera.",
+)
 dataset_argument = click.argument("dataset", type=PATH, default="dataset")
 device_option = click.option(
     "--device", help="Such as cpu or cuda.  [default: a GPU, if there is one]"
@@ -42,11 +50,13 @@ def folder_option(name: str, text: str) -> Callable[[Any], Any]:
     ) -> Path | None:
         return given or (Path(name) if Path(name).is_dir() else None)
 
-    help_text = f"{text}  [default: {name}, if there]"
+    help_text = f"{text}  [default: {name}, if it exists]"
     return click.option(f"--{name}", type=PATH, callback=if_there, help=help_text)
 
 
-standards_option = folder_option("standards", "Chart captures, in folders named for their lux.")
+standards_option = folder_option(
+    "standards", "Frames of a chart in measured light, in subfolders named for their lux."
+)
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -60,6 +70,25 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
             return self._parse(value) if isinstance(value, str) else value
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+def working(description: str) -> AbstractContextManager[None]:
+    from sied_synth import progress
+
+    return progress.working(description)
+
+
+def tell(*lines: str) -> None:
+    """Messages go to stderr, so that stdout holds only results."""
+    for line in lines:
+        click.echo(line, err=True)
+
+
+def next_step(advice: str, *command: object) -> None:
+    """A command's last line. `command` holds the arguments of the one to run next, if any."""
+    typed = f": {shlex.join(['sied-synth', *map(str, command)])}" if command else "."
+    if not click.get_current_context().meta.get(IN_DEMO):
+        tell(f"Next, {advice}{typed}")
 
 
 def print_json(data: object) -> None:

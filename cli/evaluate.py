@@ -24,10 +24,11 @@ def evaluate(as_json: bool, **options: Any) -> None:
     """
     if options["checkpoint"] and options["predictions"]:
         raise click.UsageError("Give --checkpoint or --predictions, not both.")
-    with common.train_extra():
+    with common.train_extra(), common.working("Evaluating"):
         evaluation = ss.evaluate(**options)
     if as_json:
         common.print_json(evaluation.model_dump(mode="json"))
     else:
         common.print_table(evaluation.table())
         click.echo(f"{evaluation.lpips_note}\nReport: {options['out'] / 'report.html'}", err=True)
+    common.next_step(f"open {options['out'] / 'report.html'} to see the pictures")

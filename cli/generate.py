@@ -67,16 +67,17 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
 
 @click.command()
 @common.profile_option
-@common.folder_option("scenes", "A folder of scenes, or a SID list file.")
-@click.option("--foreign-scenes", type=common.PATH, help="Another camera's, taken as noiseless.")
+@common.folder_option("scenes", "This camera's RAW scenes: a folder, or a SID list file.")
+@click.option("--foreign-scenes", type=common.PATH, help="RAW scenes from another camera.")
 @click.option("--photos", type=common.PATH, help="A folder of sRGB photographs to use as scenes.")
 @common.standards_option
-@click.option("--out", type=common.PATH, default="dataset")
+@click.option("--out", type=common.PATH, default="dataset", help="The dataset's folder.")
 @click.option(
     "--lux",
     type=_BAND,
     multiple=True,
-    help="A band, as in 0.001-0.01. Repeatable.  [default: the paper's three]",
+    help="A band of light levels, such as 0.001-0.01. Repeat it for several.  [default: 0.01-0.1, "
+    "0.001-0.01 and 0.0001-0.001]",
 )
 @click.option(
     "--electrons",
@@ -88,28 +89,52 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
     "--amplification",
     type=common.Parsed("R|LO-HI", lambda text: _band(text.lstrip("xX"))),
     multiple=True,
-    help="In place of lux: each reference over R, as in SID's 100, 250 and 300. Repeatable.",
+    help="In place of lux: make each sample R times darker than its reference. Repeat it for "
+    "several. SID uses 100, 250 and 300.",
 )
-@click.option("--frames", type=click.IntRange(1, 1000), default=1, help="A burst for each sample.")
+@click.option(
+    "--frames",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    default=1,
+    help="Make each sample a burst of N frames.",
+)
 @click.option(
     "--shutter",
     type=_POSITIVE,
-    help="Seconds of exposure.  [default: the dimmest standard's, or 1]",
+    help="The dark frames' exposure, in seconds.  [default: the dimmest standard's, or 1]",
 )
-@click.option("--f-number", type=_POSITIVE, help="[default: the dimmest standard's, or 2]")
-@click.option("--iso", type=common.Parsed("N|LO-HI", _isos), help="[default: the paper's ranges]")
 @click.option(
-    "--equivalent-iso", type=click.IntRange(1), help="Hold the level in DN at this ISO's."
+    "--f-number", type=_POSITIVE, help="Their aperture.  [default: the dimmest standard's, or 2]"
 )
-@click.option("--temperature", type=float, help="The sensor's, in Celsius.  [default: the darks']")
+@click.option(
+    "--iso",
+    type=common.Parsed("N|LO-HI", _isos),
+    help="Their ISO, or a range to draw it from.  [default: the paper's ranges]",
+)
+@click.option(
+    "--equivalent-iso",
+    type=click.IntRange(1),
+    metavar="N",
+    help="At every ISO, keep the signal in DN that ISO N gives, as the paper does.",
+)
+@click.option(
+    "--temperature",
+    type=float,
+    metavar="C",
+    help="The sensor's temperature in Celsius.  [default: that of the darks]",
+)
 @click.option(
     "--black-drift",
     type=click.FloatRange(0),
     default=0.0,
-    help="Widen each frame's offset from black by this sigma, in electrons.",
+    metavar="E",
+    help="Let each frame's black drift further, by a sigma of E electrons.",
 )
 @click.option(
-    "--eta/--no-eta", default=True, help="Match each sample's Y histogram to the standard."
+    "--eta/--no-eta",
+    default=True,
+    help="Adjust each sample's brightness so that its histogram is closest to the standard's.",
 )
 @click.option(
     "--source",
@@ -123,18 +148,32 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
     default="calibrated",
     help="calibrated uses your darks. poisson-gaussian, eld and paper are published models.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    metavar="N",
+    default=0,
+    help="Picks the crops, levels and noise.",
+)
 @click.option(
     "--crop",
     type=_SIZE,
-    help="Each side at most the frame's.  [default: 3840x2160, and all of a photograph]",
+    help="The size of a sample. A smaller frame is used whole.  [default: 3840x2160, or a whole "
+    "photograph]",
 )
-@click.option("--crops-per-scene", type=click.IntRange(1, 1000), default=1)
+@click.option(
+    "--crops-per-scene",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    default=1,
+    help="Samples from each scene, in each band.",
+)
 @click.option(
     "--test-fraction",
     type=click.FloatRange(0, 1),
+    metavar="SHARE",
     default=180 / 1680,
-    show_default="180/1680",
+    show_default="the paper's 180/1680",
     help="The share of scenes kept for testing.",
 )
 @click.option(
@@ -143,13 +182,17 @@ _SIZE = common.Parsed("WxH", lambda text: _two_numbers(text, "[xX\u00d7]", "3840
     default="native",
     help="native is DNG and PNG. sied is what the paper's code reads.",
 )
-@click.option("--jobs", type=click.IntRange(1), help="Scenes at a time.  [default: all cores]")
+@click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Scenes at a time.  [default: all cores]"
+)
 @common.overwrite_option
 @click.option(
     "--dry-run", is_flag=True, help="Give the plan and the disk space, and write nothing."
 )
 @click.option(
-    "--shard", type=common.Parsed("I/N", _shard), help="Do every Nth scene, from the Ith."
+    "--shard",
+    type=common.Parsed("I/N", _shard),
+    help="Do only part I of N, counted from 0. For job arrays.",
 )
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Run on a Dask cluster that shares these paths."
@@ -165,7 +208,8 @@ def generate(as_json: bool, shard: tuple[int, int] | None, **options: Any) -> No
         raise click.UsageError("Give --shard or --scheduler, not both.")
     if not (options["foreign_scenes"] or options["photos"]):
         options["scenes"] = options["scenes"] or Path("scenes")
-    outcome = ss.generate(shard=shard or (0, 1), **options)
+    with common.working("Making the dataset"):
+        outcome = ss.generate(shard=shard or (0, 1), **options)
     lines = list(outcome.notes)
     lines += [f"Failed: {why}" for why in outcome.failed.values()]
     lines += [
@@ -184,8 +228,14 @@ def generate(as_json: bool, shard: tuple[int, int] | None, **options: Any) -> No
         )
         if outcome.complete and outcome.samples:
             lines.append(f"Report: {options['out'] / 'report.html'}")
-    click.echo("\n".join(lines), err=True)
+    common.tell(*lines)
     if as_json:
         common.print_json(asdict(outcome))
     if not outcome.ok:
         raise SystemExit(1)
+    if options["dry_run"]:
+        common.next_step("run the same command without --dry-run")
+    elif outcome.complete:
+        common.next_step("check it", "verify-kl", options["out"])
+    else:
+        common.next_step("run the other shards. The last one completes the dataset")

@@ -51,6 +51,17 @@ def inspect(paths: tuple[Path, ...], preview: bool, as_json: bool) -> None:
         common.print_json(found)
     if failed:
         raise SystemExit(1)
+    kinds = Counter(each["kind"] for each in found)
+    counts = (f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items())
+    common.tell(f"Read {', '.join(counts) or 'nothing'}.")
+    if kinds["frame"]:
+        look = "look at the pictures in previews/" if preview else "add --preview to see each frame"
+        common.next_step(f"{look}. If a value is wrong or missing, state it in a sensor.toml")
+    elif kinds["dataset"]:
+        dataset = next(each["path"] for each in found if each["kind"] == "dataset")
+        common.next_step("check the dataset", "verify-kl", dataset)
+    elif found:
+        common.next_step("make a dataset", "generate", "--profile", found[0]["path"])
 
 
 def _show(path: Path, kind: str | None, facts: dict[str, Any]) -> None:
@@ -106,7 +117,7 @@ def _profile(path: Path) -> dict[str, Any]:
         "format_version": document.format_version,
         "camera": profile.camera.name,
         "sensor": profile.camera.sensor,
-        "serves_iso": describe_ranges(profile.iso_ranges),
+        "supported_iso": describe_ranges(profile.iso_ranges),
         "left_out": [f"{each.file}: {each.reason}" for each in document.left_out],
         "notes": document.notes + document.advice,
         "isos": [entry.model_dump(mode="json") for entry in profile.isos],

@@ -62,7 +62,11 @@ class _Commands(click.Group):
 def main() -> None:
     """Paired RAW training data for extreme darkness, from a camera's own dark frames.
 
-    Try `sied-synth demo`. With your own camera: calibrate, generate, verify-kl.
+    \b
+    With a dark photo:     sied-synth restore PHOTO
+    With photographs:      sied-synth generate --profile sony-a7s2 --photos FOLDER
+    With your own camera:  sied-synth calibrate, then generate, then verify-kl
+    With none of these:    sied-synth demo
     """
     # The libraries make many objects and little garbage: collecting costs a command 0.4 s.
     gc.set_threshold(50_000)

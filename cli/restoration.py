@@ -1,5 +1,7 @@
 """`sied-synth train`, `restore` and `export`, which need the `train` extra."""
 
+import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -39,24 +41,27 @@ def _model(name: str) -> str:
     metavar="RUN",
     help="Start from another run's weights.  [default: ready]",
 )
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Train for this long.")
 @click.option(
-    "--minutes", type=click.FloatRange(0, min_open=True), help="Fit all stages into this."
+    "--steps", type=click.IntRange(1), help="Or for this many steps.  [default: the preset's]"
 )
-@click.option("--steps", type=click.IntRange(1), help="Of all stages.  [default: the preset's]")
-@click.option("--profile", type=common.PATH, help="[default: the dataset's]")
+@click.option("--profile", type=common.PATH, help="Where the profile is, if it has moved.")
 @common.device_option
-@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Picks the crops and noise.")
 @common.overwrite_option
 @common.json_option
 def train(as_json: bool, **options: Any) -> None:
     """Train the restoration model. Run it again to resume."""
     if options["minutes"] and options["steps"]:
         raise click.UsageError("Give --minutes or --steps, not both.")
-    with common.train_extra():
+    is_first_process = os.environ.get("RANK", "0") == "0"  # torchrun numbers its processes
+    with common.train_extra(), common.working("Training") if is_first_process else nullcontext():
         run = ss.train(**options)
-    click.echo(
-        f"{options['out']} has had {run.step} steps in {run.seconds / 60:.1f} minutes.", err=True
+    common.tell(
+        f"The model is in {options['out']}. It has had {run.step} steps in "
+        f"{run.seconds / 60:.1f} minutes."
     )
+    common.next_step("score it", "evaluate", options["dataset"], "--checkpoint", options["out"])
     if as_json:
         common.print_json(run.model_dump(mode="json", exclude={"trained_on"}))
 
@@ -64,8 +69,12 @@ def train(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("frames", metavar="FRAME...", type=common.PATH, nargs=-1, required=True)
 @_checkpoint
-@click.option("--profile", type=common.PATH, help="[default: the checkpoint's]")
-@click.option("--out", type=common.PATH, default="restored")
+@click.option(
+    "--profile",
+    type=common.PATH,
+    help="The camera's profile.  [default: the run's, or else noise is measured in each frame]",
+)
+@click.option("--out", type=common.PATH, default="restored", help="The pictures' folder.")
 @click.option("--raw", is_flag=True, help="Also write the denoised mosaic, as <stem>.dng.")
 @common.device_option
 @common.overwrite_option
@@ -78,28 +87,36 @@ def restore(
     device: str | None,
     overwrite: bool,
 ) -> None:
-    """Restore dark frames, or folders of them, to PNG pictures."""
-    with common.train_extra():
+    """Turn dark RAW frames into bright PNG pictures.
+
+    Each FRAME is a RAW file, or a folder of them.
+    """
+    with common.train_extra(), common.working("Restoring frames"):
         model = ss.load_checkpoint(checkpoint, device)
         results = ss.restore_files(frames, model, out, profile, overwrite, raw)
     if checkpoint is None and model.run.is_ready:
-        click.echo("There is no run here, so the ready model was used.", err=True)
+        common.tell("Used the ready model, which comes with sied-synth.")
     errors = [result for result in results.values() if not isinstance(result, Path)]
     for error in errors:
-        click.echo(f"Error: {error}", err=True)
-    click.echo(
-        f"Restored {len(results) - len(errors)} of {len(results)} frames into {out}.", err=True
-    )
+        common.tell(f"Error: {error}")
+    common.tell(f"Restored {len(results) - len(errors)} of {len(results)} frames into {out}.")
     if errors:
         raise SystemExit(1)
+    better = ". For a cleaner picture, calibrate the camera and give its --profile"
+    first = next(iter(results.values()))
+    common.next_step(f"open {first}{'' if profile or model.profile else better}")
 
 
 @click.command()
 @_checkpoint
-@click.option("--out", type=common.PATH, default="model.onnx")
-@click.option("--cfa", help="Such as GRBG or mono.  [default: the run's, or RGGB]")
+@click.option("--out", type=common.PATH, default="model.onnx", help="The file to write.")
+@click.option(
+    "--cfa", help="The camera's filters, such as GRBG or mono.  [default: the run's, or RGGB]"
+)
 @common.overwrite_option
 def export(**options: Any) -> None:
     """Write a light model as one ONNX graph, from mosaic to picture."""
-    with common.train_extra():
-        click.echo(f"Wrote {ss.export(**options)}.", err=True)
+    with common.train_extra(), common.working("Exporting"):
+        written = ss.export(**options)
+    common.tell(f"Wrote {written}.")
+    common.next_step("run it with onnxruntime. sied_synth.onnx_inputs(frame) makes its inputs")

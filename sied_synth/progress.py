@@ -19,6 +19,20 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
 
 
 @contextmanager
+def working(description: str) -> Iterator[None]:
+    """A spinner and a clock, for work of unknown length. Its parts' own bars show below it."""
+    columns = (
+        rich.progress.SpinnerColumn(),
+        rich.progress.TextColumn(description, markup=False),
+        rich.progress.TimeElapsedColumn(),
+    )
+    disable = not stderr.is_terminal
+    with rich.progress.Progress(*columns, console=stderr, transient=True, disable=disable) as bar:
+        bar.add_task(description, total=None)
+        yield
+
+
+@contextmanager
 def share_bar(description: str, visible: bool = True) -> Iterator[Callable[[float, str], None]]:
     """Yields a function that takes the share done and a line of status."""
     disable = not (visible and stderr.is_terminal)

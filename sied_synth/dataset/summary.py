@@ -59,15 +59,15 @@ def describe_plan(document: DatasetDocument, model: SensorModel) -> list[str]:
         )
         lines.append(
             f"Lux is measured on {len(line.points)} standards: {document.electrons_per_lux:.4g} "
-            f"electrons a lux, ± {line.error:.0%}. Largest clear residual: "
-            f"{line.residual(worst):+.1%}, {worst.name}."
+            f"electrons a lux, ± {line.error:.0%}. Of those that are bright enough to judge, "
+            f"{worst.name} is furthest off, by {line.residual(worst):+.1%}."
         )
         if line.left_out:
             lines.append(f"Standards left out: {first_few([s.file for s in line.left_out])}.")
     elif line:
         lines.append(
             f"Lux is modelled by ISO 12232, good to about a stop: {document.electrons_per_lux:.4g} "
-            "electrons a lux. One standard would measure it."
+            "electrons a lux. A standard, which is a frame shot in known light, would measure it."
         )
     read_e = []
     for band in document.bands:

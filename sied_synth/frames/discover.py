@@ -151,6 +151,8 @@ def _list_frames(folder: Path) -> Listing:
 
 
 def _at_least_one_frame(folder: Path, what: str) -> Listing:
+    if not folder.exists():
+        raise InputError(f"There is no folder {folder}. Put your {what} in it, or name another.")
     listing = _list_frames(folder)
     if not listing.paths:
         expected = (

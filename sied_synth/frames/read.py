@@ -119,7 +119,8 @@ def _read_file(file: Path, number: int | None, sensor: SensorToml) -> Fields:
     if suffix not in FRAME_SUFFIXES:
         raise InputError(
             f"{file} is not a frame. Frames are camera RAW files, TIFF, PNG, PGM, .npy, FITS, "
-            "and .raw or .bin dumps."
+            "and .raw or .bin dumps. A JPEG or HEIC has lost the sensor's own values, so use the "
+            "RAW file of the same shot."
         )
     if suffix == ".dng":
         if not magic.startswith(_TIFF_BYTE_ORDERS):

@@ -17,7 +17,7 @@ def check_mosaic_shape(shape: tuple[int, ...], path: Path) -> None:
     if len(shape) != 2 or 0 in shape:
         raise InputError(
             f"{path} holds no mosaic: its shape is {shape}, and a frame is one plane of sensor "
-            "values. Save the undemosaiced data."
+            "values. Use the camera's RAW file, or save the data before it is demosaiced."
         )
     check_size(shape[1], shape[0], path)
 

@@ -141,6 +141,8 @@ def _sample_signature(dataset: Dataset, entry: ManifestEntry) -> str:
 
 
 def _real_pairs(folder: Path, profile: Profile | None) -> PairSet:
+    if not folder.exists():
+        raise InputError(f"There is no dataset at {folder}. Run `sied-synth generate` first.")
     scenes, notes = find_scenes(folder)
     paired = [scene for scene in scenes if scene.short]
     if not paired:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sied_synth.progress import track
 from sied_synth.sensor.documents import LeftOut
 from sied_synth.sensor.profile import Profile
 from sied_synth.storage.documents import Model
@@ -98,7 +99,8 @@ def check_against_real(
     with ThreadPoolExecutor(cores()) as pool:
         check = partial(_check_group, claim)
         leeways = [leeway_at(key.iso, profile, kept) for key in order]
-        found = list(pool.map(check, order, leeways, [_enough(groups[key]) for key in order]))
+        results = pool.map(check, order, leeways, [_enough(groups[key]) for key in order])
+        found = list(track(results, "Comparing with real frames", len(order)))
     found += [(each, []) for each in _other_levels(sets, profile, claim)]
     return RealResult([check for check, _ in found], [views for _, views in found], unused)
 

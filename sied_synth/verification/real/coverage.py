@@ -48,7 +48,7 @@ def coverage_of(checks: list[RealCheck], claim: Claim) -> Coverage:
         not_covered.append(f"the exposure time{time}")
     if lit:
         not_covered += _other_levels(claim, telling, "read noise" in passed)
-    not_covered += [", ".join(open_terms)] if open_terms else []
+    not_covered += [f"these comparisons: {', '.join(open_terms)}"] if open_terms else []
     for found, check in doubts[:1]:
         to_shoot.append(
             f"More frames like the {check.title}. In those, {describe(found, None)}. "
