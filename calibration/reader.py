@@ -12,7 +12,8 @@ from sied_synth.calibration.borders import Box
 from sied_synth.calibration.survey import Survey, survey
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import MAX_SIDE, MIN_SIDE, Frame
+from sied_synth.frames.fields import MAX_SIDE, MIN_SIDE
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.read import read_frame
 from sied_synth.progress import track
 from sied_synth.sensor.kept_frames import UsedAs, capture_mark, with_windows_hidden

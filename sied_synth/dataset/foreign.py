@@ -7,7 +7,8 @@ import numpy as np
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO, mosaic_of, shift_cfa, shift_tile, tile_over
 from sied_synth.frames.colour import XYZ_FROM_SRGB, camera_from_srgb, matrix_or_identity
-from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
+from sied_synth.frames.fields import MIN_SIDE, Triple
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import IspSettings, camera_rgb_strips, grey_world
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.state import SensorState

@@ -22,7 +22,8 @@ from sied_synth.frames.colour import (
     linear_from_srgb,
     srgb_from_linear,
 )
-from sied_synth.frames.frame import MAX_DN, Frame, Triple
+from sied_synth.frames.fields import MAX_DN, Triple
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import Window
 from sied_synth.sensor.enlarged import covering
 from sied_synth.sensor.model import SensorModel

@@ -14,7 +14,8 @@ from sied_synth.dataset.splits import split_scenes
 from sied_synth.dataset.targets import band_target, dark_current_basis
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO
-from sied_synth.frames.frame import MIN_SIDE, Frame, Triple
+from sied_synth.frames.fields import MIN_SIDE, Triple
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import grey_world
 from sied_synth.frames.photos import find_photos
 from sied_synth.frames.scenes import Scene, find_scenes

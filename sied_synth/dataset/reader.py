@@ -26,7 +26,8 @@ from sied_synth.dataset.photos import photo_sensor
 from sied_synth.dataset.targets import band_target
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import shift_cfa, shift_tile
-from sied_synth.frames.frame import Frame, check_size
+from sied_synth.frames.fields import check_size
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.pictures import read_picture
 from sied_synth.frames.window import Window
 from sied_synth.sensor.built_in import BUILT_IN

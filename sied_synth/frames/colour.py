@@ -3,7 +3,7 @@
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.frames.frame import Matrix, Triple
+from sied_synth.frames.fields import Matrix, Triple
 
 XYZ_FROM_SRGB = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]

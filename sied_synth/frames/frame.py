@@ -1,47 +1,38 @@
 """A Frame: one capture's pixels, with what the camera stated about them."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from sied_synth.arguments import finite_number, whole_number
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, as_cfa, cfa_name, shift_cfa, shift_tile
-from sied_synth.frames.gain_map import MOST_GAIN_MAPS, GainMap
+from sied_synth.frames.fields import (
+    LARGEST_SETTING,
+    LOWEST_F_NUMBER,
+    MAX_DN,
+    MAX_ISO,
+    MOST_GAIN_DB,
+    TEMPERATURE_RANGE_C,
+    Matrix,
+    NoiseProfile,
+    Triple,
+    check_place,
+    checked_balance,
+    checked_black,
+    checked_gain_maps,
+    checked_masked,
+    checked_matrix,
+    checked_mosaic,
+    checked_noise,
+    lies_within,
+)
+from sied_synth.frames.gain_map import GainMap
 from sied_synth.frames.masked import MaskedBlack
 from sied_synth.frames.window import Window
-
-MAX_PIXELS = 400_000_000
-MAX_SIDE = 65_535
-MAX_DN = 65_535
-MAX_ISO = 10**8
-MIN_SIDE = 32  # LibRaw opens no smaller DNG, and other programs must open ours
-LARGEST_SETTING = 1e8  # no ISO, time or f-number comes near it
-LOWEST_F_NUMBER = 0.1  # no lens in air is faster than f/0.5
-TEMPERATURE_RANGE_C = -273.15, 1000.0
-_MOST_GAIN_DB = 200  # past the label of the highest ISO
-# Cameras' colour multipliers and matrix entries are under 20. Far larger ones would overflow.
-_MOST_COLOUR_GAIN = 1000
-# A real camera's matrix has a determinant near 1. Files without one often hold zeros.
-_LEAST_DETERMINANT = 1e-6
-
-Triple = tuple[float, float, float]
-Matrix = tuple[Triple, Triple, Triple]
-NoiseProfile = tuple[tuple[float, float], ...]
-
-
-def check_size(width: int, height: int, where: object) -> None:
-    """Refuse a size past the limits. Readers call it before they allocate."""
-    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
-        raise InputError(
-            f"{where} is {width}x{height}, past the limit of {MAX_PIXELS // 10**6} MP "
-            f"and {MAX_SIDE} pixels a side."
-        )
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -153,18 +144,18 @@ class Frame:
         def stated(key: str, value: float | None, least: float, most: float) -> float | None:
             return None if value is None else finite_number(f"{name}: {key}", value, least, most)
 
-        pixels, pattern = _as_mosaic(mosaic, name), as_cfa(cfa, name)
+        pixels, pattern = checked_mosaic(mosaic, name), as_cfa(cfa, name)
         white_dn = whole_number(f"{name}: white_dn", white_dn, 1, MAX_DN)
-        _check_place(pixels, origin, cropped_from, name)
+        check_place(pixels, origin, cropped_from, name)
         if not isinstance(provenance, Mapping | None):
             raise InputError(f"{name} has provenance {provenance!r:.80}. Expected a dict.")
         vars(self).update(
             mosaic=pixels,
             cfa=pattern,
             white_dn=white_dn,
-            black_dn=None if black_dn is None else _as_black(black_dn, pattern, white_dn, name),
+            black_dn=None if black_dn is None else checked_black(black_dn, pattern, white_dn, name),
             iso=None if iso is None else whole_number(f"{name}: iso", iso, 1, MAX_ISO),
-            gain_db=stated("gain_db", gain_db, -_MOST_GAIN_DB, _MOST_GAIN_DB),
+            gain_db=stated("gain_db", gain_db, -MOST_GAIN_DB, MOST_GAIN_DB),
             exposure_s=stated("exposure_s", exposure_s, 0, LARGEST_SETTING),
             f_number=stated("f_number", f_number, LOWEST_F_NUMBER, LARGEST_SETTING),
             white_balance=None if white_balance is None else checked_balance(white_balance, name),
@@ -178,9 +169,9 @@ class Frame:
             name=str(name),
             provenance=provenance or {},
             temperature_c=stated("temperature_c", temperature_c, *TEMPERATURE_RANGE_C),
-            gain_maps=_as_gain_maps(gain_maps, name),
-            noise_profile=None if noise_profile is None else _as_noise(noise_profile, name),
-            masked_black=None if masked_black is None else _as_masked(masked_black, name),
+            gain_maps=checked_gain_maps(gain_maps, name),
+            noise_profile=None if noise_profile is None else checked_noise(noise_profile, name),
+            masked_black=None if masked_black is None else checked_masked(masked_black, name),
         )
 
     def __repr__(self) -> str:
@@ -257,7 +248,7 @@ class Frame:
         x, y, width, height = (
             whole_number("A crop's side or corner", n) for n in (x, y, width, height)
         )
-        if min(width, height) < 1 or not _lies_within((x, y), (width, height), self.size):
+        if min(width, height) < 1 or not lies_within((x, y), (width, height), self.size):
             raise InputError(
                 f"The crop {width}x{height} at ({x}, {y}) is outside {self.name}, "
                 f"which is {self.size[0]}x{self.size[1]}."
@@ -291,119 +282,3 @@ def need_frame(frame: object) -> Frame:
             'file, or ss.Frame(array, "RGGB", white_dn, black_dn) for an array.'
         )
     return frame
-
-
-def is_invertible(matrix: Array) -> bool:
-    with np.errstate(all="ignore"):  # a damaged one may overflow
-        return bool(abs(np.linalg.det(matrix)) > _LEAST_DETERMINANT)
-
-
-def _lies_within(origin: tuple[int, int], size: tuple[int, int], whole: tuple[int, int]) -> bool:
-    return 0 <= origin[0] <= whole[0] - size[0] and 0 <= origin[1] <= whole[1] - size[1]
-
-
-def _check_place(
-    mosaic: Array, origin: tuple[int, int], sensor_size: tuple[int, int] | None, name: str
-) -> None:
-    height, width = mosaic.shape
-    try:
-        x, y = map(operator.index, origin)
-        sensor_width, sensor_height = map(
-            operator.index, (width, height) if sensor_size is None else sensor_size
-        )
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name}: origin and cropped_from are each two whole numbers.") from error
-    check_size(sensor_width, sensor_height, name)
-    if not _lies_within((x, y), (width, height), (sensor_width, sensor_height)):
-        raise InputError(f"{name} is {width}x{height} at ({x}, {y}), which is outside its sensor.")
-
-
-def _as_numbers(values: object, what: str) -> Array:
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError, RuntimeError) as error:  # a tensor says why it is no array
-        raise InputError(f"{what} is not an array of numbers: {error}") from error
-    if array.dtype.kind not in "uif":
-        raise InputError(f"{what} holds {array.dtype} values. Expected numbers.")
-    return array
-
-
-def _as_mosaic(values: ArrayLike, name: str) -> Array:
-    mosaic = _as_numbers(values, f"{name}'s mosaic")
-    if mosaic.ndim != 2 or not mosaic.size:
-        raise InputError(
-            f"{name}'s mosaic has the shape {mosaic.shape}. Expected (height, width): one plane "
-            "of sensor values, not demosaiced."
-        )
-    if mosaic.dtype == np.uint16:
-        # Kernels step through memory by whole elements.
-        return mosaic if mosaic.flags.aligned else mosaic.copy()
-    if not (mosaic.min() >= 0 and float(mosaic.max()) <= MAX_DN and (mosaic % 1 == 0).all()):
-        raise InputError(
-            f"{name}'s mosaic holds values that are not whole numbers from 0 to {MAX_DN}. Give "
-            "the sensor's own values, black included."
-        )
-    return mosaic.astype(np.uint16)
-
-
-def _as_black(values: ArrayLike, cfa: Cfa, white_dn: int, name: str) -> Array:
-    black, period = _as_numbers(values, f"{name}'s black_dn").astype(float, copy=False), len(cfa)
-    if black.size == 1:
-        black = np.full((period, period), black.item())
-    elif black.size == period**2:
-        black = black.reshape(period, period)
-    if not black.size or black.shape != (len(black),) * 2 or len(black) % period:
-        raise InputError(
-            f"{name} has {black.size} black levels for a {period}x{period} pattern. "
-            f"Give one value, or {period**2} row by row."
-        )
-    if not all(-MAX_DN < level < white_dn for level in black.ravel().tolist()):
-        raise InputError(f"{name} has black {black.max():g}, not below its white {white_dn}.")
-    return black
-
-
-def checked_balance(values: Sequence[float], name: str) -> Triple:
-    gains = _as_numbers(values, f"{name}'s white_balance").astype(float)
-    if gains.shape != (3,) or not all(0 < gain < np.inf for gain in gains.tolist()):
-        raise InputError(f"{name} has white_balance {values}. Expected three positive numbers.")
-    red, green, blue = gains.tolist()
-    if not all(1 / _MOST_COLOUR_GAIN < gain / green < _MOST_COLOUR_GAIN for gain in (red, blue)):
-        raise InputError(
-            f"{name} has white_balance {values}. Expected red and blue within "
-            f"{_MOST_COLOUR_GAIN} times of green."
-        )
-    return red / green, 1.0, blue / green
-
-
-def checked_matrix(values: Sequence[Sequence[float]], name: str) -> Matrix:
-    matrix = _as_numbers(values, f"{name}'s color_matrix").astype(float)
-    if matrix.shape != (3, 3) or not (abs(matrix) < _MOST_COLOUR_GAIN).all():
-        raise InputError(f"{name}'s color_matrix must be 3x3 numbers under {_MOST_COLOUR_GAIN}.")
-    if not is_invertible(matrix):
-        raise InputError(f"{name}'s color_matrix has no inverse.")
-    first, second, third = map(tuple, matrix.tolist())
-    return first, second, third
-
-
-def _as_noise(values: Sequence[Sequence[float]], name: str) -> NoiseProfile:
-    pairs = np.atleast_2d(_as_numbers(values, f"{name}'s noise_profile").astype(float))
-    if pairs.shape not in ((1, 2), (3, 2)) or not all(0 <= v < np.inf for v in pairs.flat):
-        raise InputError(f"{name}'s noise_profile must be 1 or 3 pairs of numbers of at least 0.")
-    return tuple((scale, offset) for scale, offset in pairs.tolist())
-
-
-def _as_masked(values: tuple[float, float], name: str) -> MaskedBlack:
-    pair = _as_numbers(values, f"{name}'s masked_black").astype(float)
-    if pair.shape != (2,) or not all(0 <= value <= MAX_DN for value in pair):
-        raise InputError(
-            f"{name}'s masked_black must be a level and its error, from 0 to {MAX_DN}."
-        )
-    return MaskedBlack(*pair.tolist())
-
-
-def _as_gain_maps(values: Sequence[GainMap], name: str) -> tuple[GainMap, ...]:
-    if not (isinstance(values, Sequence) and all(isinstance(each, GainMap) for each in values)):
-        raise InputError(f"{name} has gain_maps {values!r:.80}. Expected a list of GainMap.")
-    if len(values) > MOST_GAIN_MAPS:
-        raise InputError(f"{name} has {len(values)} gain maps, past the limit of {MOST_GAIN_MAPS}.")
-    return tuple(values)

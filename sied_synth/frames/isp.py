@@ -17,7 +17,8 @@ from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import MONO, Cfa, colour_index, shift_cfa, shift_tile, tile_over
 from sied_synth.frames.colour import as_balance, matrix_or_identity, srgb_from_linear
 from sied_synth.frames.demosaic import REACH, bin_colours, demosaic
-from sied_synth.frames.frame import Frame, Matrix, Triple, need_frame
+from sied_synth.frames.fields import Matrix, Triple
+from sied_synth.frames.frame import Frame, need_frame
 from sied_synth.frames.gain_map import GainMap, shading_gains
 from sied_synth.frames.highlights import clip_noisy_highlights, smooth_colours, whiten_saturated
 from sied_synth.frames.lamps import seen_saturation_dn

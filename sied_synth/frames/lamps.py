@@ -7,7 +7,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import Cfa, colour_index, tile_over
-from sied_synth.frames.frame import Triple
+from sied_synth.frames.fields import Triple
 
 _GREEN = 1
 _LAMP_PIXELS = 4  # of each colour; noise alone seldom gives even two pixels the highest value

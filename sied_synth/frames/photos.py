@@ -16,8 +16,8 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import Unused, describe_unused, list_files
+from sied_synth.frames.fields import MAX_SIDE, MIN_SIDE
 from sied_synth.frames.formats.tiff_tags import open_tiff
-from sied_synth.frames.frame import MAX_SIDE, MIN_SIDE
 from sied_synth.frames.isp import upright
 from sied_synth.frames.pictures import PICTURE_SUFFIXES
 from sied_synth.frames.read import CAMERA_SUFFIXES

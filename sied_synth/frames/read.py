@@ -10,13 +10,14 @@ from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import MONO, parse_cfa
 from sied_synth.frames.colour import as_balance
+from sied_synth.frames.fields import MAX_DN, is_invertible
 from sied_synth.frames.formats.arrays import read_npy, read_pgm, read_png
 from sied_synth.frames.formats.dng_reader import read_dng
 from sied_synth.frames.formats.dumps import read_dump
 from sied_synth.frames.formats.failures import blaming
 from sied_synth.frames.formats.fits import count_fits_frames, read_fits_frame
 from sied_synth.frames.formats.tiff import count_tiff_frames, read_tiff_frame
-from sied_synth.frames.frame import MAX_DN, Frame, is_invertible
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.sidecar import FolderSidecars, SensorToml, Sidecar, sidecar_of
 from sied_synth.frames.stacks import FITS_SUFFIXES, TIFF_SUFFIXES, file_and_number, path_in_stack
 from sied_synth.storage.files import PathArgument, digest_of

@@ -22,7 +22,7 @@ from pydantic import (
 
 from sied_synth.errors import InputError, explain
 from sied_synth.frames.cfa import parse_cfa
-from sied_synth.frames.frame import LARGEST_SETTING, LOWEST_F_NUMBER, Matrix
+from sied_synth.frames.fields import LARGEST_SETTING, LOWEST_F_NUMBER, Matrix
 from sied_synth.frames.stacks import file_and_number
 from sied_synth.storage.text import read_toml
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.frames.frame import MAX_DN
+from sied_synth.frames.fields import MAX_DN
 from sied_synth.storage import hash_cache
 
 _HALF_EXPONENT = 0x7C00  # a float16 with all these bits set is infinite, or NaN

@@ -18,8 +18,8 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.colour import XYZ_FROM_SRGB, as_balance
+from sied_synth.frames.fields import Matrix, Triple
 from sied_synth.frames.formats.camera_colour import to_srgb_matrix
-from sied_synth.frames.frame import Matrix, Triple
 from sied_synth.sensor.documents import (
     Analog,
     Camera,

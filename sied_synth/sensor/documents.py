@@ -10,7 +10,8 @@ from pydantic import (
 
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, parse_cfa
-from sied_synth.frames.frame import Frame, check_size, describe_sensor
+from sied_synth.frames.fields import check_size
+from sied_synth.frames.frame import Frame, describe_sensor
 from sied_synth.frames.window import Window
 from sied_synth.sensor.effects import CameraEffects, IsoEffects
 from sied_synth.sensor.kept_frames import KeptFrame, UsedAs

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from sied_synth.compiled import Array, kernel
 from sied_synth.frames.cfa import tile_over
-from sied_synth.frames.frame import MAX_SIDE
+from sied_synth.frames.fields import MAX_SIDE
 from sied_synth.frames.window import Window
 from sied_synth.instructions import fma, from_half
 from sied_synth.sensor.state import WeightedMap

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from sied_synth.frames.frame import (
+from sied_synth.frames.fields import (
     LARGEST_SETTING,
     LOWEST_F_NUMBER,
     MAX_DN,

@@ -12,7 +12,8 @@ from sied_synth.errors import InputError
 from sied_synth.frames.camera_names import SIMULATED
 from sied_synth.frames.cfa import MONO, Cfa, cfa_name, mosaic_of, parse_cfa, tile_over
 from sied_synth.frames.colour import camera_from_srgb
-from sied_synth.frames.frame import Frame, Matrix, Triple
+from sied_synth.frames.fields import Matrix, Triple
+from sied_synth.frames.frame import Frame
 from sied_synth.simulation.checks import (
     check_number,
     check_positive,

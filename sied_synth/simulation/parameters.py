@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import parse_cfa
-from sied_synth.frames.frame import MIN_SIDE, check_size
+from sied_synth.frames.fields import MIN_SIDE, check_size
 from sied_synth.simulation.checks import check_number, check_positive, check_whole
 from sied_synth.simulation.plan import ShootingPlan
 

@@ -10,7 +10,7 @@ from sied_synth.compiled import Array
 from sied_synth.frames.cfa import mosaic_of
 from sied_synth.frames.chart import chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb
-from sied_synth.frames.frame import Triple
+from sied_synth.frames.fields import Triple
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.state import SensorState

@@ -8,7 +8,8 @@ import numpy as np
 
 from sied_synth.arguments import finite_number, one_of, whole_number
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import MAX_ISO, Frame, need_frame
+from sied_synth.frames.fields import MAX_ISO
+from sied_synth.frames.frame import Frame, need_frame
 from sied_synth.frames.scenes import Split
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.profile import ProfileArgument, as_profile

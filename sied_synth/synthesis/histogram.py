@@ -5,7 +5,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import shift_cfa
-from sied_synth.frames.frame import Triple
+from sied_synth.frames.fields import Triple
 from sied_synth.frames.isp import IspSettings, render_binned
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState

@@ -11,7 +11,7 @@ from sied_synth.frames.cfa import colour_index
 from sied_synth.frames.chart import MEAN_REFLECTANCE, chart_reflectance
 from sied_synth.frames.colour import camera_from_srgb
 from sied_synth.frames.discover import describe_unused, first_few
-from sied_synth.frames.frame import Triple
+from sied_synth.frames.fields import Triple
 from sied_synth.sensor.documents import LeftOut
 from sied_synth.sensor.profile import Profile
 from sied_synth.sensor.quantities import (

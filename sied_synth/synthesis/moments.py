@@ -12,7 +12,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import MONO, colour_index, tile_means
-from sied_synth.frames.frame import NoiseProfile
+from sied_synth.frames.fields import NoiseProfile
 from sied_synth.frames.window import Window
 from sied_synth.sensor.half_floats import from_halves
 from sied_synth.sensor.state import SensorState

@@ -10,7 +10,7 @@ from torch import Tensor
 from sied_synth.arguments import finite_number, one_of, whole_number
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import MAX_ISO
+from sied_synth.frames.fields import MAX_ISO
 from sied_synth.frames.scenes import Split
 from sied_synth.frames.window import Window
 from sied_synth.sensor.profile import ProfileArgument, as_profile

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sied_synth.compiled import Array
-from sied_synth.frames.frame import MAX_DN, Triple
+from sied_synth.frames.fields import MAX_DN, Triple
 from sied_synth.frames.lamps import with_neutral_lamps
 from sied_synth.frames.window import Window
 from sied_synth.sensor.image import SensorImage

@@ -10,7 +10,8 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.dataset.documents import DatasetDocument, Flip, ManifestEntry
-from sied_synth.frames.frame import Frame, Matrix
+from sied_synth.frames.fields import Matrix
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.gain_map import GainMap
 from sied_synth.frames.pictures import encode_png
 from sied_synth.synthesis.bands import Band

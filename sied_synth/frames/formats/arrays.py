@@ -8,7 +8,7 @@ from PIL import PngImagePlugin, PpmImagePlugin
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import check_size
+from sied_synth.frames.fields import check_size
 from sied_synth.storage.npy import map_npy
 
 

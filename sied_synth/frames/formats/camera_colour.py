@@ -4,7 +4,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.frames.colour import as_balance, as_matrix
-from sied_synth.frames.frame import Matrix, Triple, is_invertible
+from sied_synth.frames.fields import Matrix, Triple, is_invertible
 
 
 def stated_balance(red: float, green: float, blue: float) -> Triple | None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.frames.fields import Matrix, Triple
 from sied_synth.frames.formats.camera_colour import stated_balance, to_srgb_matrix
 from sied_synth.frames.formats.tiff_tags import Ifd, Tag
-from sied_synth.frames.frame import Matrix, Triple
 
 # Illuminants go by Exif's LightSource numbers.
 D65 = 21

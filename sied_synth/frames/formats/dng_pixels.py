@@ -11,10 +11,10 @@ import imagecodecs
 import numpy as np
 
 from sied_synth.compiled import Array
+from sied_synth.frames.fields import check_size
 from sied_synth.frames.formats.failures import UnsupportedError
 from sied_synth.frames.formats.lossless_jpeg import decode_lossless_jpeg
 from sied_synth.frames.formats.tiff_tags import Ifd, Tag
-from sied_synth.frames.frame import check_size
 from sied_synth.threads import ahead
 
 _UNCOMPRESSED, _LOSSLESS_JPEG, _DEFLATE, _JPEG_XL = 1, 7, 8, 52546

@@ -6,7 +6,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
-from sied_synth.frames.frame import check_size
+from sied_synth.frames.fields import check_size
 from sied_synth.frames.sidecar import SensorToml
 
 # Each packing stores a group of so many pixels in so many bytes.

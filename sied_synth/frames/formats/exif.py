@@ -1,6 +1,6 @@
 """What Exif tags mean, in whichever format they were found."""
 
-from sied_synth.frames.frame import LARGEST_SETTING
+from sied_synth.frames.fields import LARGEST_SETTING
 
 LARGEST_SHORT_ISO = 65535
 """The most that the usual ISO tag holds. A higher ISO is in a tag of its own."""

@@ -9,10 +9,10 @@ import rawpy
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import LONGEST_PERIOD, MONO
 from sied_synth.frames.colour import XYZ_FROM_SRGB, as_matrix
+from sied_synth.frames.fields import Matrix, check_size, is_invertible
 from sied_synth.frames.formats.camera_colour import stated_balance, to_srgb_matrix
 from sied_synth.frames.formats.exif import LARGEST_SHORT_ISO, camera_name, stated_setting
 from sied_synth.frames.formats.maker_exif import read_maker_exif
-from sied_synth.frames.frame import Matrix, check_size, is_invertible
 from sied_synth.frames.masked import masked_black
 
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)  # LibRaw numbers the eight turns its own way

@@ -9,10 +9,10 @@ import tifffile
 
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
+from sied_synth.frames.fields import check_size
 from sied_synth.frames.formats.arrays import check_mosaic_shape
 from sied_synth.frames.formats.layout_cache import until_the_file_changes
 from sied_synth.frames.formats.tiff_tags import open_tiff
-from sied_synth.frames.frame import check_size
 
 
 @dataclass(frozen=True)

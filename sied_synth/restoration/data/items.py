@@ -12,7 +12,7 @@ from sied_synth.dataset.capture import Capture
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import BAYER, MONO, Cfa, cfa_name, shift_cfa
 from sied_synth.frames.colour import matrix_or_identity
-from sied_synth.frames.frame import Matrix, Triple
+from sied_synth.frames.fields import Matrix, Triple
 from sied_synth.frames.gain_map import shading_gains
 from sied_synth.restoration.data.pairs import PairSet
 from sied_synth.synthesis.moments import NoiseLaw, varies_by_place

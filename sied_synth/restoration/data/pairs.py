@@ -14,7 +14,7 @@ from sied_synth.dataset.documents import DOCUMENT, PAPER_TEST_FRACTION, Manifest
 from sied_synth.dataset.reader import Dataset, open_dataset
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import first_few
-from sied_synth.frames.frame import MAX_DN
+from sied_synth.frames.fields import MAX_DN
 from sied_synth.frames.isp import render_mosaic, upright
 from sied_synth.frames.pictures import read_picture
 from sied_synth.frames.read import frame_fingerprint, read_frame

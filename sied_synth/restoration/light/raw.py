@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sied_synth.frames.frame import MAX_DN, MAX_ISO, Frame
+from sied_synth.frames.fields import MAX_DN, MAX_ISO
+from sied_synth.frames.frame import Frame
 from sied_synth.restoration.light.inference import Denoised
 
 _LEAST_LEVEL = 256  # steps at the frame's level, so that shadows a tenth as bright stay smooth

@@ -7,7 +7,8 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.frames.cfa import Cfa
-from sied_synth.frames.frame import MAX_DN, Frame
+from sied_synth.frames.fields import MAX_DN
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import IspSettings
 from sied_synth.restoration.measuring import black
 from sied_synth.restoration.measuring.banding import remove_banding
