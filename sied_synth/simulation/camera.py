@@ -1,7 +1,7 @@
-"""Photons to digital numbers, one physical step at a time, in plain NumPy."""
+"""A simulated camera's parameters, and what follows from them. `exposure.py` takes its frames."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.camera_names import SIMULATED
-from sied_synth.frames.cfa import MONO, Cfa, cfa_name, mosaic_of, parse_cfa, tile_over
+from sied_synth.frames.cfa import MONO, Cfa, mosaic_of, parse_cfa, tile_over
 from sied_synth.frames.colour import camera_from_srgb
 from sied_synth.frames.fields import Matrix, Triple
 from sied_synth.frames.frame import Frame
@@ -20,6 +20,7 @@ from sied_synth.simulation.checks import (
     check_temperature,
     check_whole,
 )
+from sied_synth.simulation.exposure import expose
 from sied_synth.simulation.named import NAMED_CAMERAS
 from sied_synth.simulation.parameters import check_parameters
 from sied_synth.simulation.plan import ShootingPlan
@@ -27,10 +28,8 @@ from sied_synth.simulation.stages import (
     ROOM_TEMPERATURE_C,
     Levels,
     PixelGrid,
-    Readout,
     Stream,
     Trait,
-    multiply_signal,
 )
 from sied_synth.simulation.traits import in_physical_order
 
@@ -271,13 +270,14 @@ class SimulatedCamera:
 
         Digital gain is included. Dark current and the other digital steps are not.
         """
-        level_dn, digital_gain = self._analog_offset_dn(iso), self.digital_gain(iso)
+        level_dn, digital_gain = self.analog_offset_dn(iso), self.digital_gain(iso)
         if digital_gain == 1:
             return level_dn
         black_dn = self.levels(iso).stated_black_dn
         return np.asarray(black_dn + digital_gain * (level_dn - black_dn))
 
-    def _analog_offset_dn(self, iso: int) -> Array:
+    def analog_offset_dn(self, iso: int) -> Array:
+        """(H, W): black and the fixed pattern, as they reach the ADC."""
         period = len(self.pattern)
         by_position_dn = 0.1 * np.sin(np.arange(period**2)).reshape(period, period)
         black_dn = tile_over(self.levels(iso).black_dn + by_position_dn, self.grid.shape)
@@ -354,22 +354,11 @@ class SimulatedCamera:
         check_temperature("temperature_c", temperature_c)
         if not isinstance(rng, np.random.Generator):
             raise InputError(f"rng is {rng!r}. Expected one like np.random.default_rng(0).")
+        mosaic = expose(self, electrons, iso, rng, exposure_s, temperature_c)
         levels = self.levels(iso)
-
-        analog_dn = self._analog_offset_dn(iso)
-        collected_e = self._collect(self._as_light(electrons), exposure_s, temperature_c, rng)
-        if collected_e is not None:
-            analog_dn += self.amplify(collected_e, iso)
-        self._add_read_noise(analog_dn, iso, rng)
-        for trait in self.traits:
-            analog_dn = trait.scale(analog_dn, self.grid, levels)
-        values_dn = self._convert(analog_dn, levels)
-        if self.traits:
-            values_dn = self._process(values_dn, iso, Readout(self.grid, levels, exposure_s))
-
         colour = self.pattern != MONO
         return Frame(
-            mosaic=values_dn.astype(np.uint16),
+            mosaic=mosaic,
             cfa=self.pattern,
             white_dn=levels.stated_white_dn,
             black_dn=np.full((len(self.pattern),) * 2, float(levels.stated_black_dn)),
@@ -381,109 +370,3 @@ class SimulatedCamera:
             color_matrix=COLOR_MATRIX if colour else None,
             camera=SIMULATED,
         )
-
-    def _as_light(self, electrons: Array | float) -> Array:
-        """The light as an array that broadcasts over the sensor."""
-        try:
-            # A plain number takes the sensitivity map's precision, as it does in a product.
-            is_plain_number = type(electrons) in (int, float)
-            light_e = np.asarray(electrons, np.float32 if is_plain_number else None)
-            np.broadcast_to(light_e, self.grid.shape)
-            if light_e.dtype.kind not in "biuf":
-                raise ValueError(f"it holds {light_e.dtype}")
-        except ValueError as error:
-            raise InputError(
-                f"electrons must be a number, or an array of numbers of shape {self.grid.shape}."
-            ) from error
-        return light_e
-
-    def _collect(
-        self,
-        light_e: Array,
-        exposure_s: float,
-        temperature_c: float | None,
-        rng: np.random.Generator,
-    ) -> Array | None:
-        """(H, W) electrons from light and dark current, with shot noise. None if none can arise."""
-        dark_e = exposure_s * self.dark_current_e_per_s(temperature_c)
-        has_dark_current = np.any(dark_e)
-        if not (has_dark_current or np.any(light_e)):
-            return None
-        for trait in self.traits:
-            light_e = trait.transmit(light_e, self.grid)
-        mean_e = light_e * self.response
-        try:
-            if has_dark_current:
-                if light_e.min() < 0:  # the sum would hide it from the sampler's own check
-                    raise ValueError("negative light")
-                mean_e = mean_e + dark_e
-            return np.asarray(rng.poisson(mean_e))
-        except ValueError as error:
-            raise InputError(
-                f"electrons runs from {light_e.min():g} to {light_e.max():g}. Expected finite "
-                "numbers from 0 up, and under 1e18 with the dark current."
-            ) from error
-
-    def _add_read_noise(self, analog_dn: Array, iso: int, rng: np.random.Generator) -> None:
-        """Add, in place, the noise of each pixel, each row, each column and the whole frame."""
-        digital_gain = self.digital_gain(iso)  # which multiplies the noise later
-        sigma_dn = self.pixel_sigma_dn(iso) / digital_gain
-        pixel_sigma_dn: Array | float = sigma_dn
-        for trait in self.traits:
-            pixel_sigma_dn = pixel_sigma_dn * trait.read_noise_factor(self.grid)
-        if self.tail_dof is None:
-            analog_dn += pixel_sigma_dn * rng.standard_normal(self.grid.shape, np.float32)
-        else:
-            to_unit_variance = np.sqrt(1 - 2 / self.tail_dof)
-            scale_dn = pixel_sigma_dn * to_unit_variance
-            analog_dn += scale_dn * rng.standard_t(self.tail_dof, self.grid.shape)
-        analog_dn += rng.normal(0, self.row_sigma_dn(iso) / digital_gain, (self.height, 1))
-        analog_dn += rng.normal(0, self.column_share * sigma_dn, self.width)
-        analog_dn += rng.normal(0, self.offset_share * sigma_dn)
-
-    def _convert(self, analog_dn: Array, levels: Levels) -> Array:
-        """The ADC: round to the nearest of its values, from 0 to saturation."""
-        step_dn = self.adc_step_dn
-        if step_dn == 1:
-            return np.asarray(np.rint(analog_dn).clip(0, levels.saturation_dn))
-        codes = np.rint(analog_dn / step_dn).clip(0, levels.saturation_dn // step_dn)
-        return np.asarray(step_dn * codes)
-
-    def _process(self, values_dn: Array, iso: int, readout: Readout) -> Array:
-        """The digital steps, each with its own rounding, and then the limits of the file."""
-        if self.digital_gain(iso) != 1:
-            values_dn = multiply_signal(values_dn, self.digital_gain(iso), readout.levels)
-        for trait in self.traits:
-            values_dn = trait.process(values_dn, readout)
-        return np.asarray(values_dn.clip(0, readout.levels.stated_white_dn))
-
-    def truth(self, isos: tuple[int, ...]) -> dict[str, Any]:
-        """The parameters and traits, and for each ISO what a perfect calibration would report."""
-        truth = asdict(self) | {
-            "cfa": cfa_name(self.pattern),
-            "isos": [self._truth_at(iso) for iso in isos],
-            "traits": {type(trait).__name__: asdict(trait) for trait in self.traits},
-        }
-        if not self.traits:
-            del truth["traits"]
-        if self.plan == _USUAL_PLAN:
-            del truth["plan"]
-        return truth
-
-    def _truth_at(self, iso: int) -> dict[str, float]:
-        truth = {
-            "iso": iso,
-            "gain_dn_per_e": self.gain_dn_per_e(iso),
-            "black_dn": float(self.dark_level_dn(iso).mean()),
-            "read_sigma_dn": self.read_sigma_dn(iso),
-            "row_sigma_dn": self.row_sigma_dn(iso),
-        }
-        if self.traits:
-            levels = self.levels(iso)
-            truth |= {
-                "digital_gain": self.digital_gain(iso),
-                "stated_black_dn": levels.stated_black_dn,
-                "stated_white_dn": levels.stated_white_dn,
-                "saturation_dn": levels.saturation_dn,
-            }
-        return truth
