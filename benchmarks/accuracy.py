@@ -1,4 +1,4 @@
-"""How well calibration and verification do on simulated cameras drawn at random."""
+"""How well calibration does on simulated cameras drawn at random."""
 
 import json
 import shutil
@@ -9,8 +9,8 @@ import numpy as np
 import sied_synth as ss
 
 
-def run(folder: Path, cameras: int = 12, datasets: int = 4) -> None:
-    errors, alarms, level_z = [], 0, []
+def run(folder: Path, cameras: int = 12) -> None:
+    errors = []
     for seed in range(1000, 1000 + cameras):
         rng, home = np.random.default_rng(seed), folder / str(seed)
         bits = int(rng.choice([10, 12, 14, 16]))
@@ -39,19 +39,6 @@ def run(folder: Path, cameras: int = 12, datasets: int = 4) -> None:
             for key in ("gain_dn_per_e", "read_sigma_dn", "row_sigma_dn")
         ]
         errors.append([*found, (scenes.isos[0].gain_dn_per_e or np.nan) / truth["gain_dn_per_e"]])
-        for index in range(datasets):
-            source = "long" if index % 2 else "auto"
-            paths = home / "scenes", home / "profile", home / "dataset"
-            ss.generate(
-                *paths, standards=home / "standards", seed=index, source=source, overwrite=True
-            )
-            verdict = ss.verify(home / "dataset")
-            alarms += not verdict.passed
-            level_z += [
-                (b.level_ratio - 1) / b.level_se
-                for b in verdict.bands
-                if b.level_ratio and b.level_se
-            ]
         shutil.rmtree(home)
     worst = np.nanmax(abs(np.array(errors) - 1), axis=0)
     print("Gain from scenes, over the truth:", np.round(errors, 3)[:, -1])
@@ -59,5 +46,3 @@ def run(folder: Path, cameras: int = 12, datasets: int = 4) -> None:
         ("gain from flats", "read", "row", "gain from scenes"), worst, strict=True
     ):
         print(f"Worst error of {name}, in {cameras} cameras: {error:.2%}")
-    print(f"False alarms: {alarms} in {cameras * datasets} datasets.")
-    print(f"level_ratio's error over its level_se, RMS: {np.sqrt(np.mean(np.square(level_z))):.2f}")

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from sied_synth.calibration.adc import LEAST_SIGMA_STEPS, AdcResponse
 from sied_synth.compiled import Array
 from sied_synth.frames.window import subsample
-from sied_synth.sensor.readout import Cells, Readout
+from sied_synth.sensor.readout import Cells, Readout, step_dn_of
 from sied_synth.sensor.rounding import ROUNDING_VARIANCE, harmonics
 
 _SAMPLE_PIXELS = 20_000  # a mean over so many is good to 1% of the pattern's spread
@@ -34,7 +34,7 @@ class AnalogModel:
     ) -> None:
         """`mean_dn` is each pixel's recorded mean, and `variance_dn2` its variance over time."""
         self.period, self.tail_weight = period, tail_weight
-        self.step_dn = readout.summary.step_dn if readout else 1.0
+        self.step_dn = step_dn_of(readout)
         self._rounding = readout.summary.rounding_variance_dn2 if readout else ROUNDING_VARIANCE
         plain = Cells.whole_numbers(white_dn)
         self.cells = {

@@ -22,7 +22,7 @@ from sied_synth.sensor.calibrated import IsoArrays
 from sied_synth.sensor.documents import Analog, Interval, IsoProfile
 from sied_synth.sensor.effects import IsoEffects, NoiseVariation
 from sied_synth.sensor.half_floats import to_half
-from sied_synth.sensor.readout import Readout
+from sied_synth.sensor.readout import Readout, step_dn_of
 from sied_synth.sensor.tukey import tukey_quantile
 
 _LEAST_PIXEL_SHARE = 0.1  # of a pixel's variance is its own, whatever the lines seem to explain
@@ -59,7 +59,7 @@ def fit_darks(
     """`mosaics()` yields the darks' pixels in order. The first `bank_darks` make the bank."""
     frame, bank_darks = darks[0].frame, min(bank_darks, len(darks))
     stack = stack_darks(darks, mosaics(), bank_darks)
-    defects = find_defects(stack, darks, readout.summary.step_dn if readout else 1.0)
+    defects = find_defects(stack, darks, step_dn_of(readout))
     if defects:
 
         def patched() -> Iterable[Array]:

@@ -211,7 +211,7 @@ def _fit(pairs: list[Blocks], all_blocks: Blocks, flats: _IsoFlats, hidden_dn2: 
 
 def _rounding_error(excess: Array, sensor: SensorState) -> Array:
     """Where the noise is under a step, rounding's variance depends on the level, by up to this."""
-    step = sensor.readout.summary.step_dn if sensor.readout else 1.0
+    step = sensor.step_dn
     analog = (sensor.analog_variance_dn2 + excess.clip(0)) / step**2
     return np.asarray(step**2 * (4 * analog + 1 / math.pi**2) * np.exp(-2 * math.pi**2 * analog))
 

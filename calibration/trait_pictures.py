@@ -64,7 +64,7 @@ def _rows(noise: Array, iso: int) -> Picture:
 def _emitted_values(state: SensorState) -> Picture:
     assert state.readout
     colours, (figure, axes) = colour_index(state.camera.pattern), new_plot()
-    reach = _SHOWN_VALUES * state.readout.summary.step_dn
+    reach = _SHOWN_VALUES * state.step_dn
     shown = np.unique(colours).tolist()
     for colour in shown:
         values = state.readout.cells(*np.argwhere(colours == colour)[0]).values

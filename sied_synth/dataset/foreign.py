@@ -10,6 +10,7 @@ from sied_synth.frames.colour import XYZ_FROM_SRGB, camera_from_srgb, matrix_or_
 from sied_synth.frames.fields import MIN_SIDE, Triple
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import IspSettings, camera_rgb_strips, grey_world
+from sied_synth.sensor.image import frame_from
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.state import SensorState
 
@@ -43,17 +44,5 @@ def as_this_camera(
         )
         light = mosaic_of(np.moveaxis(planes, 0, 2) @ convert.T, cfa).clip(0)
         mosaic[rows] = np.rint(light + tile_over(black, light.shape)).clip(0, sensor.white_dn)
-    ours = Frame(
-        mosaic,
-        camera.pattern,
-        sensor.white_dn,
-        sensor.black_dn,
-        iso=sensor.iso,
-        white_balance=white_balance,
-        color_matrix=camera.color_matrix,
-        camera=camera.name,
-        orientation=frame.orientation,
-        cropped_from=(camera.width, camera.height),
-        name=frame.name,
-    )
-    return ours, sensor
+    ours = frame_from(sensor, mosaic, white_balance)
+    return replace(ours, orientation=frame.orientation, name=frame.name), sensor

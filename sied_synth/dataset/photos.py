@@ -26,6 +26,7 @@ from sied_synth.frames.fields import MAX_DN, Triple
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.window import Window
 from sied_synth.sensor.enlarged import covering
+from sied_synth.sensor.image import frame_from
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.state import SensorState
 
@@ -66,18 +67,7 @@ def place_photo(
     photo.flags.writeable = False  # one type, so one compilation
     linear = _linear(int(np.iinfo(photo.dtype).max))
     _unprocess(photo, linear, weights, np.float32(top), np.float32(black), mosaic)
-    frame = Frame(
-        mosaic,
-        camera.pattern,
-        sensor.white_dn,
-        sensor.black_dn,
-        iso=sensor.iso,
-        white_balance=white_balance,
-        color_matrix=camera.color_matrix,
-        camera=camera.name,
-        origin=(x, y),
-        cropped_from=(sensor.camera.width, sensor.camera.height),
-    )
+    frame = frame_from(sensor, mosaic, white_balance, (x, y))
     if camera.pattern == MONO:  # no network could tell the colours
         levels = (np.arange(sensor.white_dn + 1) - black).clip(0, top) / top
         photo = np.rint(255 * srgb_from_linear(levels)).astype(np.uint8)[mosaic]

@@ -47,7 +47,9 @@ def with_neutral_lamps(
     The ISP does this as it clips at white. A darkened frame no longer shows where its source was
     saturated, so for that it must be done beforehand. `expected_dn` is the sensor's saturation.
     """
-    if white_balance is None or not _has_lamps(mosaic, cfa, black_dn, expected_dn):
+    if white_balance is None:
+        return mosaic
+    if mosaic.size > _ALWAYS_READ and not _has_lamps(mosaic, cfa, black_dn, expected_dn):
         return mosaic
     peaks = _row_peaks(mosaic)
     saturation_dn = _seen_saturation_dn(mosaic, peaks, cfa, black_dn, expected_dn)
@@ -67,7 +69,7 @@ def with_neutral_lamps(
 def _has_lamps(mosaic: Array, cfa: Cfa, black_dn: float, expected_dn: float) -> bool:
     """From a few of the rows, since reading all would add a tenth to the time of darkening."""
     step = len(cfa) * -(-_GLANCED_ROWS // len(cfa)) + 1  # so the rows meet the CFA's in order
-    few = mosaic[::step] if mosaic.size > _ALWAYS_READ else mosaic
+    few = mosaic[::step]
     peaks = _row_peaks(few)
     return bool(peaks.max() >= _seen_saturation_dn(few, peaks, cfa, black_dn, expected_dn))
 

@@ -64,9 +64,8 @@ def restore(
     >>> ss.restore(frame, "ready").shape
     (64, 96, 3)
     """
-    frame, model = need_frame(frame), as_checkpoint(model)
-    given = None if profile is None else as_profile(profile)
-    return upright(restore_capture(capture_for(frame, model, given), model), frame.orientation)
+    capture, model = opened_arguments(frame, model, profile)
+    return upright(restore_capture(capture, model), frame.orientation)
 
 
 def restore_raw(
@@ -101,10 +100,16 @@ def restore_raw(
     >>> clean.size, clean.white_dn
     ((96, 64), 65535)
     """
+    capture, model = opened_arguments(frame, model, profile)
+    return denoised_frame(denoise(capture, light_network(model, "restore_raw")), capture.tags)
+
+
+def opened_arguments(
+    frame: Frame, model: Checkpoint | PathArgument | None, profile: ProfileArgument | None
+) -> tuple[Capture, Checkpoint]:
+    """Check and open the arguments that the public functions on one frame share."""
     frame, model = need_frame(frame), as_checkpoint(model)
-    network = light_network(model, "restore_raw")
-    capture = capture_for(frame, model, None if profile is None else as_profile(profile))
-    return denoised_frame(denoise(capture, network), capture.tags)
+    return capture_for(frame, model, None if profile is None else as_profile(profile)), model
 
 
 def capture_for(frame: Frame, model: Checkpoint, given: Profile | None) -> Capture:

@@ -9,6 +9,7 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import Cfa, shift_cfa, tile_means
+from sied_synth.frames.fields import Triple
 from sied_synth.frames.frame import Frame
 from sied_synth.frames.lamps import seen_saturation_dn
 from sied_synth.frames.window import Window
@@ -134,3 +135,25 @@ class SensorImage:
         lines = sensor.row_sigma_dn**2 / height + sensor.column_sigma_dn**2 / width
         clipped = (clipping.LIFT_ERROR * self.clipping_lift_dn) ** 2
         return math.sqrt(black + lines + clipped + sensor.read_variance_dn2 / self.values.size)
+
+
+def frame_from(
+    sensor: SensorState,
+    mosaic: Array,
+    white_balance: Triple | None,
+    origin: tuple[int, int] = (0, 0),
+) -> Frame:
+    """Pixels that we made, tagged as if this sensor took them. `origin` is a CFA tile's corner."""
+    camera = sensor.camera
+    return Frame(
+        mosaic,
+        camera.pattern,
+        sensor.white_dn,
+        sensor.black_dn,
+        iso=sensor.iso,
+        white_balance=white_balance,
+        color_matrix=camera.color_matrix,
+        camera=camera.name,
+        origin=origin,
+        cropped_from=(camera.width, camera.height),
+    )

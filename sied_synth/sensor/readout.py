@@ -83,3 +83,8 @@ class Readout:
                 )
             starts[y, x] = start_of[key]
         return np.concatenate(parts), starts
+
+
+def step_dn_of(readout: Readout | None) -> float:
+    """How far apart the camera's values lie near black. Without a readout, it emits them all."""
+    return readout.summary.step_dn if readout else 1.0

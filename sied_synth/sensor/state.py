@@ -19,7 +19,7 @@ from sied_synth.sensor.dark_current import DarkCurrent
 from sied_synth.sensor.documents import Camera
 from sied_synth.sensor.effects import Unmodelled
 from sied_synth.sensor.half_floats import from_halves
-from sied_synth.sensor.readout import Readout
+from sied_synth.sensor.readout import Readout, step_dn_of
 from sied_synth.sensor.rounding import ROUNDING_VARIANCE
 
 
@@ -146,6 +146,10 @@ class SensorState:
     def filter_power(self) -> float:
         """The share of shot noise's variance that the filter leaves."""
         return sum(weight**2 for _, _, weight in self.filter_taps) or 1.0
+
+    @property
+    def step_dn(self) -> float:
+        return step_dn_of(self.readout)
 
     @property
     def rounding_variance_dn2(self) -> float:

@@ -40,8 +40,7 @@ def measure_level(
     pixels_by_row, (pixels_by_column, instrument_by_column) = by_row[:, 0], by_column
     line_variance = sensor.row_sigma_dn**2 * np.sum(pixels_by_row**2)
     line_variance += sensor.column_sigma_dn**2 * np.sum(pixels_by_column**2)
-    step_dn = sensor.readout.summary.step_dn if sensor.readout else 1.0
-    black_error_dn = rounding_error * step_dn / math.pi + _FLOAT16_ERROR * (
+    black_error_dn = rounding_error * sensor.step_dn / math.pi + _FLOAT16_ERROR * (
         1 + sensor.pixel_sigma_dn
     )
     by_mean = Estimate(

@@ -150,9 +150,9 @@ def _undo_rounding(
     dark_variance: Array | float,
 ) -> Array | float:
     """Take rounding's bias off `signal`, in place, and return the variance that it added."""
-    step, origin = 1.0, np.zeros_like(sensor.black_dn)
+    step, origin = sensor.step_dn, np.zeros_like(sensor.black_dn)
     if sensor.readout:
-        step, origin = sensor.readout.summary.step_dn, sensor.readout.values_near(sensor.black_dn)
+        origin = sensor.readout.values_near(sensor.black_dn)
     if not harmonics(math.sqrt(np.mean(dark_variance)) / step):
         return sensor.rounding_variance_dn2
     origins = tile_over(low.window.in_phase(origin).astype(np.float32), signal.shape)
@@ -169,7 +169,7 @@ def _rounding_error(real: SensorState, applied: SensorState) -> float:
 
     The rounding error's first harmonic is damped by the noise's characteristic function at 2 pi.
     """
-    darks, step = real.darks, real.readout.summary.step_dn if real.readout else 1.0
+    darks, step = real.darks, real.step_dn
     pixel_steps, row_steps = real.pixel_sigma_dn / step, real.row_sigma_dn / step
     if not darks or not (applied.darks or harmonics(pixel_steps)):
         return 0.0

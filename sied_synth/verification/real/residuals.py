@@ -13,7 +13,6 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.sensor.image import SensorImage
-from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.sample import Recipe, applied_terms, synthesise
 from sied_synth.synthesis.source import Source
 from sied_synth.verification.real.pairing import (
@@ -143,7 +142,7 @@ def residuals_of(pair: Pair, noise_model: str, seed: int) -> Residuals:
         read_share=read * weight,
         shot_share=(1 - kept_share) * gain * light * weight,
         variance_dn2=variance,
-        step_dn=_step_dn(sensor),
+        step_dn=sensor.step_dn,
         light_dn=light,
         dark_signal_dn=dark_signal + np.float32(round(sensor.mean_black_dn) - sensor.mean_black_dn),
         level_difference_dn=difference + offsets_dn.astype(np.float32)[:, None, None],
@@ -160,17 +159,13 @@ def _offsets_of_dark(pair: Pair, noise_model: str) -> Array:
     """
     real, sensor = pair.real, pair.real.sensor
     sigma_dn = math.sqrt(sensor.read_variance_dn2)
-    if sensor.analog_variance_dn2 > (_FAINT_STEPS * _step_dn(sensor)) ** 2:
+    if sensor.analog_variance_dn2 > (_FAINT_STEPS * sensor.step_dn) ** 2:
         return np.asarray(real.blocks.mean(axis=1).clip(-sigma_dn, sigma_dn))
     offsets_dn, wanted = np.zeros(len(real.windows)), real.values.mean(axis=(1, 2))
     for trial in range(1, _OFFSET_TRIALS + 1):
         means = [image.values.mean() for image in _twin(pair, noise_model, 0, offsets_dn)]
         offsets_dn += np.sign(wanted - means) * sigma_dn / 2**trial
     return offsets_dn
-
-
-def _step_dn(sensor: SensorState) -> float:
-    return sensor.readout.summary.step_dn if sensor.readout else 1.0
 
 
 def _twin(pair: Pair, noise_model: str, seed: int, offsets_dn: Array) -> list[SensorImage]:
