@@ -40,7 +40,6 @@ DOCUMENT, MANIFEST, RECORDS = "dataset.json", "manifest.jsonl", "records"
 MANIFEST_HASH = ".sied-manifest-hash"
 # Records hold these words, and the summary knows the two cases by them.
 OUT_OF_REACH = "it is too dim or noisy to reach this band"
-LONG_ONLY = "so the long exposure is its only source"
 
 PAPER_TEST_FRACTION = 180 / 1680
 PAPER_CROP = (3840, 2160)
@@ -230,6 +229,8 @@ class Record(Sealed):
     sample: ManifestEntry | None = None
     skipped: str | None = None
     notes: list[str] = []
+    short_fault: str | None = None
+    """What is wrong with the scene's short exposure, if it was set aside."""
 
 
 def load_document(folder: Path) -> DatasetDocument:

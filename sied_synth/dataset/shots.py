@@ -9,7 +9,7 @@ import numpy as np
 
 from sied_synth.compiled import Array
 from sied_synth.dataset.cross_checks import cross_check
-from sied_synth.dataset.documents import LONG_ONLY, DatasetDocument, Settings
+from sied_synth.dataset.documents import DatasetDocument, Settings
 from sied_synth.dataset.foreign import as_this_camera
 from sied_synth.dataset.photos import place_photo
 from sied_synth.errors import InputError
@@ -58,6 +58,8 @@ class Shot:
     notes: list[str] = field(default_factory=list)
     photo_origin: tuple[int, int] | None = None
     """Where its first pixel lies in the photograph, if it is one."""
+    short_fault: str | None = None
+    """What is wrong with the short exposure, if it was set aside."""
 
     @property
     def sensor(self) -> SensorState:
@@ -73,6 +75,7 @@ class Shot:
             None if self.srgb is None else self.srgb[y : y + height, x : x + width],
             self.notes,
             self.photo_origin and (self.photo_origin[0] + x, self.photo_origin[1] + y),
+            self.short_fault,
         )
 
     def picture(self) -> Array:
@@ -220,7 +223,6 @@ def _own_shot(
     if unpaired and needs_short:
         raise Skip(unpaired.text)
     if fault := unpaired or disagreement:
-        notes.append(f"{fault.text}, {LONG_ONLY}")
         short_source = None
     if screening.srgb is not None and screening.srgb_orientation not in (1, long.orientation):
         notes.append("its picture in srgb/ was turned or mirrored, and is turned back")
@@ -230,4 +232,12 @@ def _own_shot(
             f"the profile doesn't cover its ISO {iso}, so that exposure is used only where its "
             "own noise can't matter"
         )
-    return Shot(reference, source, frame_signature(long), short_source, screening.srgb, notes)
+    return Shot(
+        reference,
+        source,
+        frame_signature(long),
+        short_source,
+        screening.srgb,
+        notes,
+        short_fault=fault.text if fault else None,
+    )

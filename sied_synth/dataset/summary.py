@@ -4,12 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sied_synth.dataset.documents import LONG_ONLY, OUT_OF_REACH, DatasetDocument, Record
+from sied_synth.dataset.documents import OUT_OF_REACH, DatasetDocument, Record
 from sied_synth.dataset.places import Place
 from sied_synth.dataset.targets import band_target, dark_current_basis
 from sied_synth.frames.discover import first_few
 from sied_synth.sensor.built_in import describe_built_in
 from sied_synth.sensor.model import SensorModel, describe_ranges
+
+_LONG_ONLY = "so the long exposure is its only source"
 
 
 @dataclass(repr=False)
@@ -97,6 +99,8 @@ def describe_records(records: Iterable[Record]) -> list[str]:
     scenes: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for record in records:
         remarks = list(record.notes)
+        if record.short_fault:
+            remarks.append(f"{record.short_fault}, {_LONG_ONLY}")
         if record.skipped:
             band = f" in {record.band}" if record.skipped.startswith(OUT_OF_REACH) else ""
             remarks.append(f"skipped{band}, because {record.skipped}")
@@ -106,7 +110,7 @@ def describe_records(records: Iterable[Record]) -> list[str]:
             scenes[remark][record.scene_key] = None
     lines = []
     for remark, keys in scenes.items():
-        each = remark.startswith("skipped") or remark.endswith(LONG_ONLY)
+        each = remark.startswith("skipped") or remark.endswith(_LONG_ONLY)
         shown = list(keys)[: None if each else 5]
         more = f" and {len(keys) - len(shown)} more" if len(keys) > len(shown) else ""
         lines.append(f"{', '.join(shown)}{more}: {remark}.")

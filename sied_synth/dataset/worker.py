@@ -154,11 +154,11 @@ def _run_crop(
         drawn = draw_recipe(target, sources, seed, split, chart, settings.eta)
         if not drawn:
             why = f"{OUT_OF_REACH} from {' or '.join(sources)} exposure"
-            _record(job, place, skipped=why, notes=shot.notes)
+            _record(job, place, skipped=why, notes=shot.notes, short_fault=shot.short_fault)
             continue
         hashes = hashes or _kept_references(job, place) or _write_references(job, place, shot, flip)
         entry = _write_sample(job, place, shot, flip, drawn, sources[drawn.source_name], hashes)
-        _record(job, place, sample=entry, notes=shot.notes)
+        _record(job, place, sample=entry, notes=shot.notes, short_fault=shot.short_fault)
 
 
 def _kept_references(job: Job, place: Place) -> dict[str, str]:

@@ -4,7 +4,7 @@ import logging
 from itertools import islice
 from pathlib import Path
 
-from sied_synth.dataset.documents import LONG_ONLY, load_record
+from sied_synth.dataset.documents import load_record
 from sied_synth.dataset.places import scene_places
 from sied_synth.dataset.reader import Dataset
 from sied_synth.dataset.targets import dark_current_basis
@@ -96,6 +96,4 @@ def _was_sound(dataset: Dataset, scene: Scene) -> bool:
     places = scene_places(dataset.document, scene.key)
     records = filter(None, (load_record(dataset.folder, place.id) for place in places))
     record = next((each for each in records if each.sample), None)
-    if not record or any(LONG_ONLY in note for note in record.notes):
-        return False
-    return is_of_scene(record, scene)
+    return record is not None and not record.short_fault and is_of_scene(record, scene)
