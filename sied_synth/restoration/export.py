@@ -14,14 +14,14 @@ from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.errors import InputError
 from sied_synth.frames.cfa import as_cfa
-from sied_synth.frames.frame import Frame, need_frame
+from sied_synth.frames.frame import Frame
 from sied_synth.restoration.checkpoint import Checkpoint, as_checkpoint
-from sied_synth.restoration.files import capture_for
+from sied_synth.restoration.files import opened_arguments
 from sied_synth.restoration.light.graph import Graph
 from sied_synth.restoration.light.inference import measured_inputs
 from sied_synth.restoration.light.inputs import GraphInputs
 from sied_synth.restoration.restore import light_network
-from sied_synth.sensor.profile import ProfileArgument, as_profile
+from sied_synth.sensor.profile import ProfileArgument
 from sied_synth.storage.files import PathArgument
 from sied_synth.storage.output import OutputFolder
 
@@ -128,7 +128,5 @@ def onnx_inputs(
     >>> ss.onnx_inputs(frame, "ready")["mosaic"].shape
     (1, 1, 64, 96)
     """
-    frame, model = need_frame(frame), as_checkpoint(model)
-    network = light_network(model, "onnx_inputs")
-    capture = capture_for(frame, model, None if profile is None else as_profile(profile))
-    return measured_inputs(capture, network)[1]._asdict()
+    capture, model = opened_arguments(frame, model, profile)
+    return measured_inputs(capture, light_network(model, "onnx_inputs"))[1]._asdict()

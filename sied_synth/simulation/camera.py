@@ -32,6 +32,7 @@ from sied_synth.simulation.stages import (
     Trait,
 )
 from sied_synth.simulation.traits import in_physical_order
+from sied_synth.simulation.truth import truth_of
 
 WHITE_BALANCE: Triple = (2.0, 1.0, 1.6)
 COLOR_MATRIX: Matrix = ((1.7, -0.55, -0.15), (-0.2, 1.55, -0.35), (0.0, -0.5, 1.5))
@@ -370,3 +371,7 @@ class SimulatedCamera:
             color_matrix=COLOR_MATRIX if colour else None,
             camera=SIMULATED,
         )
+
+    def truth(self, isos: tuple[int, ...]) -> dict[str, Any]:
+        """The parameters and traits, and for each ISO what a perfect calibration would report."""
+        return truth_of(self, isos)

@@ -20,7 +20,7 @@ def expose(
     exposure_s: float,
     temperature_c: float | None,
 ) -> Array:
-    """The (H, W) uint16 mosaic that the camera records. The arguments are those of its `capture`."""
+    """The (H, W) uint16 mosaic that the camera records. Its `capture` has the arguments."""
     levels = camera.levels(iso)
     analog_dn = camera.analog_offset_dn(iso)
     collected_e = _collect(camera, _as_light(camera, electrons), exposure_s, temperature_c, rng)

@@ -1,15 +1,16 @@
 """What `truth.json` holds: all that a perfect calibration of a simulated camera would report."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sied_synth.frames.cfa import cfa_name
-from sied_synth.simulation.camera import SimulatedCamera
 from sied_synth.simulation.plan import ShootingPlan
 
+if TYPE_CHECKING:
+    from sied_synth.simulation.camera import SimulatedCamera
 
-def truth_of(camera: SimulatedCamera, isos: tuple[int, ...]) -> dict[str, Any]:
-    """The parameters and traits, and for each ISO what a perfect calibration would report."""
+
+def truth_of(camera: "SimulatedCamera", isos: tuple[int, ...]) -> dict[str, Any]:
     truth = asdict(camera) | {
         "cfa": cfa_name(camera.pattern),
         "isos": [_truth_at(camera, iso) for iso in isos],
@@ -22,7 +23,7 @@ def truth_of(camera: SimulatedCamera, isos: tuple[int, ...]) -> dict[str, Any]:
     return truth
 
 
-def _truth_at(camera: SimulatedCamera, iso: int) -> dict[str, float]:
+def _truth_at(camera: "SimulatedCamera", iso: int) -> dict[str, float]:
     truth = {
         "iso": iso,
         "gain_dn_per_e": camera.gain_dn_per_e(iso),

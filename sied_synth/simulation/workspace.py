@@ -26,7 +26,6 @@ from sied_synth.simulation.camera import SimulatedCamera
 from sied_synth.simulation.checks import check_whole
 from sied_synth.simulation.plan import ShootingPlan
 from sied_synth.simulation.stages import Stream
-from sied_synth.simulation.truth import truth_of
 from sied_synth.storage.files import PARTIAL, PathArgument, digest_of, write_text
 from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
 from sied_synth.storage.output import OutputFolder
@@ -112,7 +111,7 @@ def simulate(
         raise InputError(f"{photos} holds no photographs. Expected JPEG, PNG, TIFF or WebP files.")
     if len({path.stem.casefold() for path in pictures}) < len(pictures):
         raise InputError(f"Two photographs in {photos} have the same name. Rename one.")
-    truth = truth_of(camera, plan.isos)
+    truth = camera.truth(plan.isos)
     shots = dict(_shot_list(camera, pictures, plan, darks))
 
     def recipe(hash_file: FileHash = file_hash) -> str:
