@@ -37,7 +37,7 @@ def by_forward_model(recipe, source):
     if noise.allows_for_source and not source.noiseless:
         thinning = plan_thinning(image.sensor, noise, recipe.scale)
         electrons = image.signal(1 / image.sensor.gain_dn_per_e)
-        thin, to_add = partial(thinning.apply, rng=rng), thinning.to_add
+        thin, to_add = partial(thinning.apply, arrays=NumpyLibrary(rng)), thinning.to_add
     if noise.sensor.gain_map is not None:
         electrons /= image.window.cut(noise.sensor.gain_map)
     terms = draw_frame_terms(noise, image.window, rng, recipe.split, to_add)

@@ -99,18 +99,25 @@ class Dataset:
         return self._read(entry, "low", tags, sensor)
 
     def reference_raw(self, entry: ManifestEntry) -> Capture:
-        name, iso, sensor = entry.reference_raw, entry.reference_iso, None
+        name, iso = entry.reference_raw, entry.reference_iso
         tags = self._tags(entry, name, iso, entry.reference_black_dn, entry.reference_white_dn)
-        if self.profile and entry.source == "photo":
-            sensor = photo_sensor(self.sensor, self._window(entry))
-        elif self.profile:
-            black = self._tile(entry.reference_black_dn)
-            sensor = self.sensor.state_with_levels(
-                iso, black, tags.white_dn, entry.reference_exposure_s, entry.reference_temperature_c
-            )
-            if entry.source == "foreign" or not np.allclose(black, sensor.black_dn, rtol=0):
-                sensor = sensor.on_plain_black(black)
+        sensor = self.reference_sensor(entry) if self.profile else None
         return self._read(entry, "reference_raw", tags, sensor)
+
+    def reference_sensor(self, entry: ManifestEntry) -> SensorState:
+        if entry.source == "photo":
+            return photo_sensor(self.sensor, self._window(entry))
+        black = self._tile(entry.reference_black_dn)
+        sensor = self.sensor.state_with_levels(
+            entry.reference_iso,
+            black,
+            entry.reference_white_dn or self.document.camera.white_dn,
+            entry.reference_exposure_s,
+            entry.reference_temperature_c,
+        )
+        if entry.source == "foreign" or not np.allclose(black, sensor.black_dn, rtol=0):
+            return sensor.on_plain_black(black)
+        return sensor
 
     def reference(self, entry: ManifestEntry) -> Array:
         """(H, W, 3) uint8 sRGB, laid out as the mosaics are."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from sied_synth.compiled import Array
 
-_WHITENING_STARTS = 0.9  # of saturation; a ramp from here up leaves no edge around a lamp
-_NOISE_SIGMAS = 5  # noise alone seldom lifts a pixel further above its level
-_UNSEEN_NOISE = 0.03  # of white: clipping noise this weak changes a colour by about 1%
+WHITENING_STARTS = 0.9  # of saturation; a ramp from here up leaves no edge around a lamp
+NOISE_SIGMAS = 5  # noise alone seldom lifts a pixel further above its level
+UNSEEN_NOISE = 0.03  # of white: clipping noise this weak changes a colour by about 1%
 # The sRGB curve is steep near black, so far weaker colour noise tints the shadows as it is clipped.
 _UNSEEN_COLOUR_NOISE = 0.003
 _SHADOW_SIDE = 9  # pixels: more would smear the colours of a preview, for less than a level of tint
@@ -23,7 +23,7 @@ def whiten_saturated(planes: Array, saturation: float) -> None:
     """
     if 0 < saturation < 1:
         weakest = planes.min(axis=0) / np.float32(saturation)
-        whiteness = ((weakest - _WHITENING_STARTS) / (1 - _WHITENING_STARTS)).clip(0, 1)
+        whiteness = ((weakest - WHITENING_STARTS) / (1 - WHITENING_STARTS)).clip(0, 1)
         planes += whiteness * (1 - planes)
 
 
@@ -35,8 +35,8 @@ def clip_noisy_highlights(planes: Array, sigma: float) -> None:
     """
     for plane in planes:
         if plane.max() > 1:
-            np.minimum(plane, np.float32(1 + _NOISE_SIGMAS * sigma), out=plane)
-            plane /= np.maximum(_local_mean(plane, sigma / _UNSEEN_NOISE), 1)
+            np.minimum(plane, np.float32(1 + NOISE_SIGMAS * sigma), out=plane)
+            plane /= np.maximum(_local_mean(plane, sigma / UNSEEN_NOISE), 1)
 
 
 def smooth_colours(planes: Array) -> Array:
@@ -46,10 +46,10 @@ def smooth_colours(planes: Array) -> Array:
     steps = np.diff(planes - planes.mean(axis=0), axis=2)
     # Neighbours differ mostly by noise, and the median size of a Gaussian difference is 0.95 sigma.
     sigma = float(np.median(abs(steps), axis=(1, 2)).max()) / 0.95
-    planes = np.minimum(planes, 1 + _NOISE_SIGMAS * sigma)  # or a lamp's colours would spread
+    planes = np.minimum(planes, 1 + NOISE_SIGMAS * sigma)  # or a lamp's colours would spread
     brightness = planes.mean(axis=0)
     colours = planes - brightness
-    side = max(sigma / _UNSEEN_NOISE, min(sigma / _UNSEEN_COLOUR_NOISE, _SHADOW_SIDE))
+    side = max(sigma / UNSEEN_NOISE, min(sigma / _UNSEEN_COLOUR_NOISE, _SHADOW_SIDE))
     return np.asarray(brightness + np.stack([_local_mean(colour, side) for colour in colours]))
 
 

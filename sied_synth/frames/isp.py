@@ -30,7 +30,7 @@ _CURVE = np.rint(255 * srgb_from_linear(np.linspace(0, 1, _CURVE_STEPS + 1))).as
 _PREVIEW_TILES = 400_000  # more than a preview has pixels
 _GREY_WORLD_TILES = 100_000
 _MOST_GAIN = 1e12  # any frame is white with this gain, and black with its inverse
-_SATURATED = 0.999  # of saturation, which leaves room for rounding in the demosaic
+SATURATED = 0.999  # of saturation, which leaves room for rounding in the demosaic
 _NEAR_WHITE = 0.9  # a tile above this may be clipped, so its colour is not to be trusted
 
 
@@ -200,7 +200,7 @@ def linear_picture(
             [cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA) for plane in whole]
         )
     planes *= np.float32(gain)
-    saturated = planes.min(axis=0) >= _SATURATED * gain * settings.saturation
+    saturated = planes.min(axis=0) >= SATURATED * gain * settings.saturation
     whiten_saturated(planes, gain * settings.saturation)
     # A colour is interpolated from as few as a quarter of the pixels, which doubles its noise.
     clip_noisy_highlights(planes, noise * min(2 / binning, 1) * float(settings.colour_gains.max()))

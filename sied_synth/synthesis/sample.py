@@ -16,8 +16,8 @@ from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.backend.darkening import darken_values
 from sied_synth.synthesis.noise_models import noise_model
 from sied_synth.synthesis.source import Source
-from sied_synth.synthesis.terms import NoiseTerms, draw_frame_terms
-from sied_synth.synthesis.thinning import plan_thinning
+from sied_synth.synthesis.terms import FrameTerms, NoiseTerms, draw_frame_terms
+from sied_synth.synthesis.thinning import Thinning, plan_thinning
 
 MAX_BURST = 1000
 
@@ -54,7 +54,18 @@ class Sample:
 
 def synthesise(recipe: Recipe, source: Source, threads: int = 1) -> Sample:
     """Darken a source. The same recipe gives the same noise at the same place on the sensor."""
-    image, rng, target = source.image, np.random.default_rng(recipe.seed), recipe.target
+    image, rng = source.image, np.random.default_rng(recipe.seed)
+    noise, thinning, terms = plan_sample(recipe, source, rng)
+    values = darken_values(image, recipe.scale, thinning, terms, rng, threads)
+    dark = SensorImage(values, image.window, noise.sensor)
+    return Sample(source.scene, dark, terms.offset_dn, noise)
+
+
+def plan_sample(
+    recipe: Recipe, source: Source, rng: np.random.Generator
+) -> tuple[NoiseTerms, Thinning | None, FrameTerms]:
+    """All of a sample that is not drawn pixel by pixel. It reads none of the source's pixels."""
+    image, target = source.image, recipe.target
     if source.noiseless:  # a photograph may be larger than the sensor
         target = covering(target, image.sensor.usable_area)
     noise = applied_terms(recipe.noise, target, recipe.black_shift_dn)
@@ -65,9 +76,7 @@ def synthesise(recipe: Recipe, source: Source, threads: int = 1) -> Sample:
     terms = draw_frame_terms(
         noise, image.window, rng, recipe.split, to_add, recipe.black_drift_e, recipe.window_alone
     )
-    values = darken_values(image, recipe.scale, thinning, terms, rng, threads)
-    dark = SensorImage(values, image.window, noise.sensor)
-    return Sample(source.scene, dark, terms.offset_dn, noise)
+    return noise, thinning, terms
 
 
 def burst_of(recipe: Recipe, frames: int) -> list[Recipe]:

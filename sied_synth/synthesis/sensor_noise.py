@@ -1,6 +1,8 @@
 """The forward model as a torch module, which makes noise on any device inside a training step."""
 
+import weakref
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -14,12 +16,16 @@ from sied_synth.frames.fields import MAX_ISO
 from sied_synth.frames.scenes import Split
 from sied_synth.frames.window import Window
 from sied_synth.sensor.profile import ProfileArgument, as_profile
+from sied_synth.sensor.state import SensorState
 from sied_synth.synthesis.forward import forward_model
 from sied_synth.synthesis.noise_models import NOISE_MODELS
-from sied_synth.synthesis.sample import applied_terms
+from sied_synth.synthesis.sample import Recipe, applied_terms, plan_sample
+from sied_synth.synthesis.source import Source
 from sied_synth.synthesis.terms import draw_frame_terms
 
-_DeviceCopies = dict[tuple[int, torch.device], tuple[Array, Tensor]]
+
+class _DeviceCopies(dict[tuple[int, torch.device], Tensor]):
+    """By the id of the array, for as long as that lives. A plain dict takes no weak reference."""
 
 
 class SensorNoise(torch.nn.Module):
@@ -57,13 +63,13 @@ class SensorNoise(torch.nn.Module):
         self.profile.need_gain()
         self.noise = one_of("noise", noise, NOISE_MODELS)
         self.split = one_of("split", split, (*get_args(Split), None))
-        self._copies: _DeviceCopies = {}
+        self._copies = _DeviceCopies()
 
     def extra_repr(self) -> str:
         return f"{self.profile!r}, noise={self.noise!r}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_copies": {}}
+        return self.__dict__ | {"_copies": _DeviceCopies()}
 
     @torch.no_grad()
     def forward(
@@ -111,7 +117,7 @@ class SensorNoise(torch.nn.Module):
         seeds = torch.randint(
             2**62, (count,), generator=generator, device=generator.device if generator else "cpu"
         )
-        arrays = _TorchLibrary(electrons.device, generator, self._copies)
+        arrays = self.arrays_on(electrons.device, generator)
         frames = torch.empty(electrons.shape, dtype=torch.float32, device=electrons.device)
         for item, seed in enumerate(seeds.tolist()):
             own_iso = whole_number("iso", isos[item], 1, MAX_ISO)
@@ -127,6 +133,32 @@ class SensorNoise(torch.nn.Module):
             terms = draw_frame_terms(applied_terms(self.noise, state), window, rng, self.split)
             frames[item, 0] = forward_model(electrons[item, 0].float(), terms, arrays)
         return frames
+
+    def arrays_on(
+        self, device: torch.device, generator: torch.Generator | None = None
+    ) -> "TorchLibrary":
+        """The forward model's operations on a device, with this module's copies of the maps."""
+        return TorchLibrary(device, generator, self._copies)
+
+    @torch.no_grad()
+    def synthesise(
+        self, recipe: Recipe, source: Source, signal_dn: Tensor
+    ) -> tuple[Tensor, SensorState]:
+        """As `sample.synthesise`, on the device of `signal_dn`, which is the source's own signal.
+
+        Returns (H, W) DN, black included, and the sensor with the effects that were applied.
+        """
+        noise, thinning, terms = plan_sample(recipe, source, np.random.default_rng(recipe.seed))
+        generator = torch.Generator(signal_dn.device).manual_seed(recipe.seed)
+        arrays, sensor = self.arrays_on(signal_dn.device, generator), noise.sensor
+        if thinning:
+            electrons = signal_dn / source.image.sensor.gain_dn_per_e
+        else:
+            electrons = signal_dn * (recipe.scale / sensor.gain_dn_per_e)
+        if sensor.gain_map is not None:
+            electrons = electrons / arrays.under(terms.window, sensor.gain_map)
+        thin = partial(thinning.apply, arrays=arrays) if thinning else None
+        return forward_model(electrons, terms, arrays, thin), sensor
 
 
 def _check_electrons(electrons: object, generator: torch.Generator | None) -> None:
@@ -162,7 +194,7 @@ def _for_each_item(name: str, given: Any, shape: tuple[int, ...]) -> Any:
         ) from error
 
 
-class _TorchLibrary:
+class TorchLibrary:
     """The forward model's `ArrayLibrary` on one device."""
 
     def __init__(
@@ -171,15 +203,23 @@ class _TorchLibrary:
         self._device, self._generator, self._copies = device, generator, copies
 
     def array(self, values: Array) -> Tensor:
-        return torch.tensor(values, device=self._device)
+        return torch.tensor(values).to(self._device, non_blocking=True)  # the device needn't idle
 
     def shared(self, values: Array) -> Tensor:
         key = id(values), self._device
         if key not in self._copies:
-            # torch can't index uint16. Holding `values` keeps its id unique.
+            # torch can't index uint16.
             usable = values.astype(np.int32) if values.dtype == np.uint16 else values
-            self._copies[key] = values, self.array(usable)
-        return self._copies[key][1]
+            self._copies[key] = self.array(usable)
+            # A map that was made for one temperature or size must not stay on the device for good.
+            weakref.finalize(values, _forget, weakref.ref(self._copies), key)
+        return self._copies[key]
+
+    def under(self, window: Window, sensor_map: Array) -> Tensor:
+        """The float32 values of a whole-sensor map that lie under a window."""
+        return self.shared(sensor_map)[window.y :, window.x :][
+            : window.height, : window.width
+        ].float()
 
     def floats(self, values: Tensor) -> Tensor:
         return values.float()
@@ -190,8 +230,19 @@ class _TorchLibrary:
     def poisson(self, means: Tensor) -> Tensor:
         return torch.poisson(means, self._generator)
 
+    def binomial(self, counts: Tensor, chance: float) -> Tensor:
+        return torch.binomial(counts, torch.full_like(counts, chance), self._generator)
+
+    def where(self, condition: Tensor, yes: Tensor, no: Tensor) -> Tensor:
+        return torch.where(condition, yes, no)
+
     def normal(self, shape: tuple[int, int]) -> Tensor:
         return torch.randn(shape, generator=self._generator, device=self._device)
 
     def uniform(self, shape: tuple[int, int]) -> Tensor:
         return torch.rand(shape, generator=self._generator, device=self._device)
+
+
+def _forget(copies: "weakref.ref[_DeviceCopies]", key: tuple[int, torch.device]) -> None:
+    if kept := copies():
+        del kept[key]

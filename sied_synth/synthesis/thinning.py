@@ -10,10 +10,8 @@ target's read noise is added, and a source can be used only while there is such 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from sied_synth.compiled import Array
 from sied_synth.sensor.state import SensorState
+from sied_synth.synthesis.forward import ArrayLibrary, Values
 from sied_synth.synthesis.terms import NoiseTerms, Variances, model_variances
 
 POOLED_PIXELS = 15
@@ -48,22 +46,22 @@ class Thinning:
     """The source's read noise if its shadows must be pooled, else 0."""
     period: int
 
-    def apply(self, electrons: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    def apply(self, electrons: Values, arrays: ArrayLibrary) -> tuple[Values, Values, Values]:
         """The scaled electrons, thinning's own noise, and the extra share of pixel noise."""
-        estimate = self._pooled(electrons) if self.pooling_sigma_e else electrons
+        estimate = self._pooled(electrons, arrays) if self.pooling_sigma_e else electrons
         whole = estimate.clip(0).round()
-        noise = rng.binomial(whole.astype(int), self.keep) - self.keep * whole
+        noise = arrays.binomial(whole, self.keep) - self.keep * whole
         return self.keep * electrons, noise, self.share_per_uncounted_e * (estimate - whole)
 
-    def _pooled(self, electrons: Array) -> Array:
+    def _pooled(self, electrons: Values, arrays: ArrayLibrary) -> Values:
         """In shadows, the mean of a pixel's neighbours in place of its own value."""
         reach, sigma = POOLED_PIXELS // 2 * self.period, self.pooling_sigma_e
-        pooled = electrons.copy()
-        if electrons.shape[1] > 2 * reach:
-            around = np.lib.stride_tricks.sliding_window_view(electrons, 2 * reach + 1, axis=1)
-            mean, own = around[..., :: self.period].mean(axis=2), electrons[:, reach:-reach]
+        pooled, inner = 1 * electrons, electrons.shape[1] - 2 * reach
+        if inner > 0:
+            around = (electrons[:, x : x + inner] for x in range(0, 2 * reach + 1, self.period))
+            mean, own = sum(around) / POOLED_PIXELS, electrons[:, reach:-reach]
             shadow = (mean < SHADOW_SIGMAS * sigma) & (abs(own - mean) < OUTLIER_SIGMAS * sigma)
-            pooled[:, reach:-reach] = np.where(shadow, mean, own)
+            pooled[:, reach:-reach] = arrays.where(shadow, mean, own)
         return pooled
 
 

@@ -1,4 +1,4 @@
-"""Warm and dead pixels that no profile knows of."""
+"""Warm and dead pixels that no profile knows of. `device/outliers.py` does the same in torch."""
 
 from functools import cache
 
@@ -9,16 +9,16 @@ from sied_synth.frames.cfa import Cfa, colour_index
 from sied_synth.restoration.measuring.noise_law import NoiseLaw
 
 _NEIGHBOURS = 8
-_SIGMAS = 4.0  # beyond the second most extreme neighbour. The network copes with fainter ones
-_CONTRAST = 1.25  # and this many times that neighbour, since fine detail stands out too
-_DEAD_CONTRAST = 4
+SIGMAS = 4.0  # beyond the second most extreme neighbour. The network copes with fainter ones
+CONTRAST = 1.25  # and this many times that neighbour, since fine detail stands out too
+DEAD_CONTRAST = 4
 # A lens spreads even a point of light: some pixel beside it gets this share, and clearly so.
-_SHARED, _SHARED_SIGMAS = 0.15, 3.0
+SHARED, SHARED_SIGMAS = 0.15, 3.0
 
 
 def replace_outliers(signal_dn: Array, cfa: Cfa, law: NoiseLaw, balance: Array) -> Array:
     """Give each the mean of its neighbours of that colour, in place. Returns their flat indices."""
-    offsets, found = _nearest(cfa), np.empty(signal_dn.size // 8, np.int64)
+    offsets, found = nearest_offsets(cfa), np.empty(signal_dn.size // 8, np.int64)
     gains = balance[colour_index(cfa)].astype(np.float32)
     if min(signal_dn.shape) <= 2 * (abs(offsets).max() + len(cfa)):
         return found[:0]
@@ -27,7 +27,7 @@ def replace_outliers(signal_dn: Array, cfa: Cfa, law: NoiseLaw, balance: Array) 
 
 
 @cache
-def _nearest(cfa: Cfa) -> Array:
+def nearest_offsets(cfa: Cfa) -> Array:
     """(p, p, neighbours, 2): the offsets in y and x of the nearest pixels of the same colour."""
     colours, period = colour_index(cfa), len(cfa)
     around = np.array(list(np.ndindex(2 * period + 1, 2 * period + 1))) - period
@@ -53,13 +53,13 @@ def _replace(
                 value, a = row[x], first[_inside(x, first_x, width, period)]
                 b = second[_inside(x, second_x, width, period)]
                 # An outlier is far from at least one of any two neighbours, and few pixels are.
-                least = _SIGMAS**2 * (read + gain * max(min(a, b, value), np.float32(0)))
+                least = SIGMAS**2 * (read + gain * max(min(a, b, value), np.float32(0)))
                 if max((value - a) ** 2, (value - b) ** 2) < least:
                     continue
                 mean, low, high = _neighbours(signal, offsets, y, x)
-                margin = _SIGMAS * np.sqrt(read + gain * max(mean, 0))
-                is_warm = value > max(high, _CONTRAST * high) + margin
-                is_dead = value < min(low, low / _DEAD_CONTRAST) - margin
+                margin = SIGMAS * np.sqrt(read + gain * max(mean, 0))
+                is_warm = value > max(high, CONTRAST * high) + margin
+                is_dead = value < min(low, low / DEAD_CONTRAST) - margin
                 if not (is_warm or is_dead) or count == len(found):
                     continue
                 excess = (value - mean) * gains[y % period, phase]
@@ -87,8 +87,8 @@ def _is_shared(
             if row != y or column != x:
                 mean = _neighbours(signal, offsets, row, column)[0]
                 own = signal[row, column] - mean
-                is_clear = own**2 > _SHARED_SIGMAS**2 * (read + gain * max(mean, 0))
-                if is_clear and own * gains[row % period, column % period] / excess > _SHARED:
+                is_clear = own**2 > SHARED_SIGMAS**2 * (read + gain * max(mean, 0))
+                if is_clear and own * gains[row % period, column % period] / excess > SHARED:
                     return True
     return False
 
