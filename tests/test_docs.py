@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import socket
 import subprocess
@@ -19,15 +20,53 @@ pytest.importorskip("torch")
 import sied_synth as ss
 from sied_synth.cli.main import main
 from sied_synth.dataset.documents import ManifestEntry
-from sied_synth.restoration.settings import Settings
+from sied_synth.restoration.settings import Settings, load_settings
 from tests.helpers import linked, run
 
 DOCS = Path(__file__).parents[1] / "docs"
+WAYS_IN = runpy.run_path(str(DOCS.parent / ".ci/ways_in.py"))
 CAPTURES = "darkframes", "flats", "scenes", "standards"
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def run_page(page, folder):
+    """Its commands, with less time for training."""
+    for line in "".join(blocks(page, "sh")).splitlines():
+        run(folder, *shlex.split(line.replace("--minutes 5", "--minutes 0.02"), comments=True)[1:])
+
+
+@pytest.mark.parametrize("way", WAYS_IN["WAYS"])
+def test_the_readmes_ways_in(way, tmp_path):
+    WAYS_IN["follow"](way, tmp_path, run)
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    broken = []
+    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+    readme = (DOCS.parent / "README.md").read_text()
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_restoration_page(bench):
+    (bench / "night").mkdir()
+    (bench / "night/a.dng").write_bytes((bench / "scenes/short/coffee.dng").read_bytes())
+    run_page("restoration.md", bench)
+    made = "restored/a.png", "better/a.png", "denoised/a.dng", "evaluation", "model.onnx"
+    assert [name for name in made if not (bench / name).exists()] == []
+    (bench / "mine.toml").write_text(blocks("restoration.md", "toml")[0])
+    assert load_settings(bench / "mine.toml").patch == 128
 
 
 def test_the_python_page(studio, tmp_path):
@@ -47,8 +86,7 @@ def test_the_page_on_your_own_network(tmp_path):
     (tmp_path / "photos").mkdir()
     for name in ("astronaut", "coffee"):
         Image.fromarray(getattr(data, name)()[:200, :200]).save(tmp_path / f"photos/{name}.jpg")
-    for line in "".join(blocks("own-network.md", "sh")).splitlines():
-        run(tmp_path, *shlex.split(line)[1:])
+    run_page("own-network.md", tmp_path)
     with chdir(tmp_path):
         exec("\n".join(blocks("own-network.md", "python")), names := {})
     (x, y), scene = names["item"]["corner"].tolist(), names["item"]["scene"]
@@ -59,8 +97,7 @@ def test_the_page_on_your_own_network(tmp_path):
 
 def test_the_walkthrough(studio, tmp_path):
     linked(studio, tmp_path, *CAPTURES)
-    for line in "".join(blocks("walkthrough.md", "sh")).splitlines():
-        run(tmp_path, *shlex.split(line.replace("--minutes 5", "--minutes 0.03"))[1:])
+    run_page("walkthrough.md", tmp_path)
     assert (tmp_path / "evaluation/report.html").exists()
 
 
