@@ -26,6 +26,7 @@ LEVELS_E, ISO = (15, 1.5, 0.15), 6400
 SIZE = 768, 512
 CAMERA = ss.SimulatedCamera(*SIZE, cfa="GRBG", gain_at_iso_100=0.2, seed=2718)
 _KEPT = Path("baselines.json")
+_DRAWS = 8  # of the noise: now and then it misleads the estimate of black, and one draw can't tell
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,12 @@ class Shot:
     picture: Array
     level_e: float
     camera: ss.SimulatedCamera = CAMERA
+    draw: int = 0
 
     def frame(self, black_e: float = 0, warm_share: float = 0, read: float = 1) -> ss.Frame:
         """The same shot, on a day when black, the warm pixels or the read noise are otherwise."""
-        usual, rng = self.camera, np.random.default_rng(list(f"{self.name}{self.level_e}".encode()))
+        seed = [*f"{self.name}{self.level_e}".encode(), *[0, self.draw] * bool(self.draw)]
+        usual, rng = self.camera, np.random.default_rng(seed)
         camera = replace(usual, read_e=usual.read_e * read, converter_dn=usual.converter_dn * read)
         light = camera.electrons(linear_from_srgb(self.picture / 255), 1, 1, 1)
         frame = camera.capture(light * (self.level_e / light.mean()), ISO, rng)
@@ -76,8 +79,7 @@ BASELINES = (
     "Best blur",
     "Best blur, with the file's stated black",
 )
-CASES = {
-    "With a profile": {},
+CHANGES = {
     "Black 0.1 electrons higher": {"black_e": 0.1},
     "Black 0.1 electrons lower": {"black_e": -0.1},
     "0.1% new warm pixels of 40 electrons": {"warm_share": 0.001},
@@ -109,11 +111,21 @@ def main(photos: Path, checkpoint: str = "ready") -> None:
     print_head("Mean electrons a pixel", *map(str, LEVELS_E), "Mean")
     with TemporaryDirectory() as folder:
         profile = calibrated(CAMERA, Path(folder))
-        for name, change in CASES.items():
-            row(name, lambda s, c=change: s.score(ss.restore(s.frame(**c), model, profile)))
-    row("With no profile", lambda shot: shot.score(ss.restore(shot.frame(), model)))
-    for method in BASELINES:
-        row(method, partial(Shot.baseline, method=method))
+
+        def score(shot: Shot, **change: float) -> float:
+            return shot.score(ss.restore(shot.frame(**change), model, profile))
+
+        row("With a profile", score)
+        row("With no profile", lambda shot: shot.score(ss.restore(shot.frame(), model)))
+        for method in BASELINES:
+            row(method, partial(Shot.baseline, method=method))
+
+        print_head("Mean loss (and the worst frame's)", *map(str, LEVELS_E))
+        redrawn = [[replace(s, draw=d) for s in level for d in range(_DRAWS)] for level in shots]
+        usual = np.array([[score(shot) for shot in level] for level in redrawn])
+        for name, change in CHANGES.items():
+            losses = usual - [[score(shot, **change) for shot in level] for level in redrawn]
+            print_row(name, *(f"{level.mean():.2f} ({level.max():.2f})" for level in losses))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,6 @@ _SCENE_REACH, _SCENE_ROUGHNESS = 6.0, 1.0  # a photograph's correlation is exp(-
 _GRAIN = 0.06  # the contrast of such detail in a sharp photograph
 _MOST_CONTRAST, _USUAL_DRIFT_E = 0.5, 0.1  # within a block; and by which its mean may be too low
 _SKEW_SKIPPED = 2  # the two smoothest components are the block's tilt
-_SKEW_SKIPPED = 2  # the two smoothest components are the block's tilt
 _SKEW_FREQUENCY = 1.2  # per sigma: Poisson's skew shows best here, and outliers count for little
 
 
