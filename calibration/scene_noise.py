@@ -5,13 +5,12 @@ directions in patch space where its picture has least power.
 """
 
 import numpy as np
-from scipy import fft
 
 from sied_synth.calibration.transfer import BLOCK, Points, blocks, signal_blocks
 from sied_synth.compiled import Array
 from sied_synth.frames.cfa import whole_tiles
 from sied_synth.frames.frame import Frame
-from sied_synth.frames.patch_noise import HIGH, MIDDLE, quietest
+from sied_synth.frames.patch_noise import HIGH, MIDDLE, cosine_transform, quietest
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
 
@@ -25,7 +24,7 @@ def from_pair(
     k = float(dim.sum(dtype=float) / max(bright.sum(dtype=float), 1))
     # The long exposure gives each block's level far more exactly than the short one does.
     signal = bright.mean(axis=(1, 2), dtype=float) * (k + k**2 * sensors[1].iso / sensors[0].iso)
-    spectra = fft.dctn(dim - np.float32(k) * bright, axes=(1, 2), norm="ortho")
+    spectra = cosine_transform(dim - np.float32(k) * bright)
     dark = _dark(sensors[0]) + k**2 * _dark(sensors[1])
     level, variance, error, texture = quietest(signal, spectra[:, MIDDLE], spectra[:, HIGH], 0.9)
     return _points(level, variance - dark, error, texture, dark, sensors[0].supported)

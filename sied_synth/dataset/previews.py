@@ -1,7 +1,8 @@
 """What planning learns from the few scenes that it reads. Each is read for a purpose only once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile, takewhile
 
 import numpy as np
 
@@ -65,10 +66,13 @@ class Previews:
         for each in ahead(self.signature, keys):
             each.result()
 
-    def usable(self, keys: list[str]) -> Iterator[str]:
-        """The scenes that reach every band, and after the first few also those that reach any."""
+    def usable(self, keys: list[str], allowed: Callable[[str], bool] = bool) -> Iterator[str]:
+        """The scenes that reach every band, and after the first few also those that reach any.
+
+        `allowed` is asked first, since a preview reads both exposures and screens them.
+        """
         partly = []
-        for place, (key, preview) in enumerate(self._in_twos(keys)):
+        for place, (key, preview) in enumerate(self._in_twos(keys, allowed)):
             if preview.bands == len(self.document.bands):
                 yield key
             elif preview.bands:
@@ -94,13 +98,19 @@ class Previews:
                 "from."
             )
 
-    def _in_twos(self, keys: list[str]) -> Iterator[tuple[str, _Preview]]:
+    def _in_twos(
+        self, keys: list[str], allowed: Callable[[str], bool] = bool
+    ) -> Iterator[tuple[str, _Preview]]:
         """One for each split, side by side."""
-        for start in range(0, len(keys), 2):
-            both = keys[start : start + 2]
-            yield from zip(
-                both, [each.result() for each in ahead(self._preview, both)], strict=True
-            )
+
+        def preview(key: str) -> _Preview:
+            return self._preview(key) if allowed(key) else _Preview()
+
+        yield from ((key, preview(key)) for key in takewhile(self._previews.__contains__, keys))
+        unread = list(dropwhile(self._previews.__contains__, keys))
+        for start in range(0, len(unread), 2):
+            both = unread[start : start + 2]
+            yield from zip(both, [each.result() for each in ahead(preview, both)], strict=True)
 
     def _preview(self, key: str) -> _Preview:
         if key not in self._previews:

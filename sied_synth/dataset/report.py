@@ -15,7 +15,7 @@ from sied_synth.dataset.summary import describe_plan, describe_records
 from sied_synth.errors import InputError
 from sied_synth.frames.isp import preview
 from sied_synth.frames.pictures import THUMBNAIL_WIDTH, thumbnail
-from sied_synth.report.figures import load_plotting, new_plot, plotted
+from sied_synth.report.curves import Axis, Curve, plotted_curves
 from sied_synth.report.page import Picture, Section, Table, Tone, data_uri, page, write_page
 from sied_synth.storage.output import OutputFolder
 from sied_synth.synthesis.chart import StandardChart
@@ -55,7 +55,6 @@ def write_report(dataset: Dataset, chart: StandardChart, findings: Findings | No
         crops = {entry.reference: entry for entry in shown}
         references = {name: pool.submit(_reference, dataset, e) for name, e in crops.items()}
         views = {e.id: pool.submit(_views, dataset, e, None if findings else chart) for e in shown}
-        load_plotting()  # while the pictures are made
         for band, entries in by_band.items():
             pictures, counts = [], []
             for entry in (entry for entry in shown if entry.band == band):
@@ -113,15 +112,19 @@ def _views(
 
 
 def _histogram(title: str, counts: list[Array]) -> Picture:
-    figure, axes = new_plot()
     names = "samples", "standard", "10 times brighter", "10 times darker"
-    for name, total in zip(names, np.sum(counts, axis=0), strict=True):
-        style = {"linewidth": 1.0, "linestyle": ":"} if name[0] == "1" else {"linewidth": 1.6}
-        axes.plot((np.arange(BINS) + 0.5) * 256 / BINS, total / total.sum(), label=name, **style)
-    shares = np.sum(counts, axis=0)[:2, 1:-1] / np.sum(counts, axis=0)[0].sum()
-    axes.set(xlabel="Y after the amplified ISP", ylabel="Share of pixels")
-    axes.set_ylim(0, 1.6 * shares.max() + 1e-6)
-    return plotted(figure, f"{title}, {len(counts)} samples. The end bins may be off the scale.")
+    luma, totals = (np.arange(BINS) + 0.5) * 256 / BINS, np.sum(counts, axis=0)
+    curves = [
+        Curve(name, luma, total / total.sum(), dotted=name.startswith("10"))
+        for name, total in zip(names, totals, strict=True)
+    ]
+    highest = max(curve.y[1:-1].max() for curve in curves if not curve.dotted)
+    return plotted_curves(
+        curves,
+        Axis("Y after the amplified ISP", 256),
+        Axis("Share of pixels", 1.6 * float(highest) + 1e-6),  # with room for the legend
+        f"{title}, {len(counts)} samples. The end bins may be off the scale.",
+    )
 
 
 def _standards(dataset: Dataset) -> Table | None:

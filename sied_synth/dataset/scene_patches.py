@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import fft
 
 from sied_synth.compiled import Array
-from sied_synth.frames.patch_noise import HIGH, PATCH, quietest
+from sied_synth.frames.patch_noise import HIGH, PATCH, cosine_transform, quietest
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.state import SensorState
 
@@ -99,7 +98,7 @@ def noise_levels(
 ) -> NoiseLevels:
     """`values` are the patches' own, or what is left of them, and should have this variance."""
     sensor = patches.sensor
-    spectra = fft.dctn(values, axes=(2, 3), norm="ortho")
+    spectra = cosine_transform(values)
     spectra /= np.sqrt(expected_dn2[..., None, None] * _filter_spectrum(sensor), dtype=np.float32)
     chosen = spectra[usable]
     electrons, ratios, _, texture = quietest(

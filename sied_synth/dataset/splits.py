@@ -8,6 +8,7 @@ anyway, and makes test samples where that is one of them.
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from sied_synth.dataset.documents import DatasetDocument, SceneEntry, load_record
@@ -32,11 +33,11 @@ def split_scenes(previews: Previews, out: Path) -> dict[str, SceneEntry]:
     originals = _originals(scenes, [*known, *new])
     free = [key for key in new if key not in splits and key not in originals]
     trained = list(_training_signatures(previews, out))
-    first_test = []
-    if 0 < fraction < 1:
-        # Each split gets a scene that is known to give samples.
-        usable = previews.usable(list(free))
-        if "train" not in splits.values() and (key := next(usable, None)):
+    first_test: list[str] = []
+    needs_both = 0 < fraction < 1
+    # Each split gets a scene that is known to give samples.
+    if needs_both and "train" not in splits.values():
+        for key in list(islice(previews.usable(free), 1)):
             splits[key] = "train"
             free.remove(key)
             trained += filter(None, [previews.signature(key)])
@@ -46,8 +47,8 @@ def split_scenes(previews: Previews, out: Path) -> dict[str, SceneEntry]:
         signature = previews.signature(key) if trained else None
         return not (signature and training.matches(signature))
 
-    if 0 < fraction < 1 and "test" not in splits.values():
-        first_test = [key] if (key := next(filter(may_be_tested, usable), None)) else []
+    if needs_both and "test" not in splits.values():
+        first_test = list(islice(previews.usable(free, may_be_tested), 1))
     wanted = round(fraction * (len(splits) + len(free))) - list(splits.values()).count("test")
     wanted = max(wanted, len(first_test))
     free.sort(key=lambda key: key not in first_test)

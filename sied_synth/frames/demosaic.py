@@ -152,6 +152,11 @@ def _add_taps(phases: Array, phase: int, taps: Array, total: Array) -> None:
 
 @inline
 def _interleave(phases: Array, row: Array) -> None:
+    if len(phases) == 2 and len(row) % 2 == 0:  # with a constant stride, the loop is vectorised
+        even, odd = phases[0], phases[1]
+        for i in range(len(even)):
+            row[2 * i], row[2 * i + 1] = even[i], odd[i]
+        return
     for phase in range(len(phases)):
         out, values = row[phase :: len(phases)], phases[phase]
         for i in range(len(out)):

@@ -12,6 +12,7 @@ NOISE_SIGMAS = 5  # noise alone seldom lifts a pixel further above its level
 UNSEEN_NOISE = 0.03  # of white: clipping noise this weak changes a colour by about 1%
 # The sRGB curve is steep near black, so far weaker colour noise tints the shadows as it is clipped.
 _UNSEEN_COLOUR_NOISE = 0.003
+_NOISE_ROWS = 32  # they give a preview's noise to about 1%
 _SHADOW_SIDE = 9  # pixels: more would smear the colours of a preview, for less than a level of tint
 
 
@@ -43,7 +44,8 @@ def smooth_colours(planes: Array) -> Array:
     """The same picture with its noise made grey: only its colour is blurred."""
     if planes.shape[2] < 2:
         return planes
-    steps = np.diff(planes - planes.mean(axis=0), axis=2)
+    some = planes[:, :: planes.shape[1] // _NOISE_ROWS + 1]
+    steps = np.diff(some - some.mean(axis=0), axis=2)
     # Neighbours differ mostly by noise, and the median size of a Gaussian difference is 0.95 sigma.
     sigma = float(np.median(abs(steps), axis=(1, 2)).max()) / 0.95
     planes = np.minimum(planes, 1 + NOISE_SIGMAS * sigma)  # or a lamp's colours would spread

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from sied_synth.arguments import finite_number
-from sied_synth.compiled import Array, kernel
+from sied_synth.compiled import Array, inline, kernel
 from sied_synth.frames.cfa import MONO, Cfa, colour_index, shift_cfa, shift_tile, tile_over
 from sied_synth.frames.colour import as_balance, matrix_or_identity, srgb_from_linear
 from sied_synth.frames.demosaic import REACH, bin_colours, demosaic
@@ -32,6 +32,7 @@ _GREY_WORLD_TILES = 100_000
 _MOST_GAIN = 1e12  # any frame is white with this gain, and black with its inverse
 SATURATED = 0.999  # of saturation, which leaves room for rounding in the demosaic
 _NEAR_WHITE = 0.9  # a tile above this may be clipped, so its colour is not to be trusted
+_Three = tuple[np.float32, np.float32, np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,7 @@ def render_mosaic(mosaic: Array, settings: IspSettings, gain: float = 1.0) -> Ar
     settings = settings.with_saturation_of(mosaic)
     for rows, planes in camera_rgb_strips(mosaic, settings, gain):
         whiten_saturated(planes, gain * settings.saturation)
-        _develop(planes, settings.matrix, _CURVE, picture[rows])
+        _develop(planes, settings.matrix, _CURVE, picture[rows].reshape(planes.shape[1], -1))
     return picture
 
 
@@ -261,23 +262,40 @@ def camera_rgb_strips(
 def develop(planes: Array, matrix: Array) -> Array:
     """The last two steps: from (3, H, W) linear float32 to (H, W, 3) uint8 sRGB."""
     picture = np.empty((*planes.shape[1:], 3), np.uint8)
-    _develop(planes, matrix, _CURVE, picture)
+    _develop(planes, matrix, _CURVE, picture.reshape(len(picture), -1))
     return picture
 
 
 @kernel
 def _develop(planes: Array, matrix: Array, curve: Array, picture: Array) -> None:
-    steps = np.empty(planes.shape[2], np.uint16)
+    steps = np.empty(3 * planes.shape[2], np.uint16)
     top = np.float32(_CURVE_STEPS)
+    to_red, to_green, to_blue = (
+        _scaled(matrix[0], top),
+        _scaled(matrix[1], top),
+        _scaled(matrix[2], top),
+    )
     for y in range(planes.shape[1]):
-        red, green, blue = planes[0, y], planes[1, y], planes[2, y]
-        for colour in range(3):
-            r, g, b = matrix[colour, 0] * top, matrix[colour, 1] * top, matrix[colour, 2] * top
-            for x in range(len(steps)):
-                value = r * red[x] + g * green[x] + b * blue[x] + np.float32(0.5)
-                steps[x] = np.int32(min(max(value, np.float32(0)), top))
-            for x in range(len(steps)):
-                picture[y, x, colour] = curve[steps[x]]
+        red, green, blue, row = planes[0, y], planes[1, y], planes[2, y], picture[y]
+        for x in range(len(red)):
+            colour = red[x], green[x], blue[x]
+            steps[3 * x] = _step(to_red, colour)
+            steps[3 * x + 1] = _step(to_green, colour)
+            steps[3 * x + 2] = _step(to_blue, colour)
+        for i in range(len(steps)):
+            row[i] = curve[steps[i]]
+
+
+@inline
+def _scaled(weights: Array, factor: np.float32) -> _Three:
+    return weights[0] * factor, weights[1] * factor, weights[2] * factor
+
+
+@inline
+def _step(weights: _Three, colour: _Three) -> np.int32:
+    """The nearest entry of the curve."""
+    value = weights[0] * colour[0] + weights[1] * colour[1] + weights[2] * colour[2]
+    return np.int32(min(max(value + np.float32(0.5), np.float32(0)), np.float32(_CURVE_STEPS)))
 
 
 def grey_world(frames: Iterable[Frame]) -> Triple | None:

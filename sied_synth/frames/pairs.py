@@ -104,7 +104,10 @@ def _means(mosaic: Array, cell: int) -> Array:
 
 
 def _unsaturated(short: Array, long: Array, cell: int, saturation_dn: int) -> Array:
-    return _means((short >= saturation_dn) | (long >= saturation_dn), cell) < 0.005
+    saturated = np.maximum(short, long) >= saturation_dn
+    if not saturated.any():
+        return np.ones([side // cell for side in saturated.shape], bool)
+    return _means(saturated, cell) < 0.005
 
 
 def _agreement(dim: Array, bright: Array, clear: Array) -> tuple[float, float, float]:
@@ -140,13 +143,14 @@ def _shift(short: Frame, long: Frame, saturation_dn: int) -> float:
         return 0.0
     across = (bright[1:-1, 2:] - bright[1:-1, :-2]) / np.float32(2 * cell)
     down = (bright[2:, 1:-1] - bright[:-2, 1:-1]) / np.float32(2 * cell)
-    columns = np.array([a[inner] for a in (bright[1:-1, 1:-1], across, down, dim[1:-1, 1:-1])])
-    covariance = np.cov(columns)
+    count, columns = int(inner.sum()), np.stack([bright[1:-1, 1:-1], across, down, dim[1:-1, 1:-1]])
+    for column in columns:  # centred, and 0 where it doesn't count: faster than picking pixels out
+        column -= np.float32(cv2.mean(column, inner.view(np.uint8))[0])
+        column *= inner
+    covariance = cv2.mulTransposed(columns.reshape(4, -1), False, dtype=cv2.CV_64F) / (count - 1)
     inverse = np.linalg.pinv(covariance[:3, :3])
     fit = inverse @ covariance[:3, 3]
-    error = np.sqrt(
-        abs(inverse.diagonal() * (covariance[3, 3] - fit @ covariance[:3, 3])) / inner.sum()
-    )
+    error = np.sqrt(abs(inverse.diagonal() * (covariance[3, 3] - fit @ covariance[:3, 3])) / count)
     # Row noise makes the vertical error larger than this, hence the wide margin.
     sure = np.maximum(abs(fit[1:]) - 6 * error[1:], 0)
     return float(np.hypot(*sure) / (abs(fit[0]) + 6 * error[0] + 1e-12))

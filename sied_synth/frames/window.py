@@ -48,24 +48,29 @@ class Window:
 
     def subsample(self, values: Array, tiles: int) -> tuple[Array, "Window"]:
         """At least `tiles` CFA tiles from all over this window's `values`, and where they lie."""
-        step = _step_for(values, self.period, tiles)
-        few = every_tile(values, self.period, step)
-        return few, Window(self.x, self.y, few.shape[1], len(few), self.period, self.step * step)
+        return subsample(values, self.period, tiles), self.subsampled(tiles)
+
+    def subsampled(self, tiles: int) -> "Window":
+        """Where the tiles of `subsample` lie."""
+        period, step = self.period, _step_for(self.width * self.height, self.period, tiles)
+        height, width = (period * math.ceil(side // period / step) for side in self.shape)
+        return Window(self.x, self.y, width, height, period, self.step * step)
 
 
 def subsample(mosaic: Array, period: int, tiles: int) -> Array:
     """At least `tiles` whole CFA tiles from all over a mosaic, for statistics."""
-    return every_tile(mosaic, period, _step_for(mosaic, period, tiles))
+    return every_tile(mosaic, period, _step_for(mosaic.size, period, tiles))
 
 
-def _step_for(mosaic: Array, period: int, tiles: int) -> int:
-    return max(1, int(math.sqrt(mosaic.size / period**2 / tiles)))
+def _step_for(pixels: int, period: int, tiles: int) -> int:
+    return max(1, int(math.sqrt(pixels / period**2 / tiles)))
 
 
 def every_tile(image: Array, period: int, step: int) -> Array:
     """A copy of every `step`-th whole CFA tile in each direction."""
-    tiles = whole_tiles(image, period)[::step, :, ::step]
-    out = np.empty(tiles.shape, image.dtype)
-    for x in range(period):  # NumPy is slow where the innermost axis is short
-        out[..., x] = tiles[..., x]
-    return out.reshape(len(out) * period, -1)
+    rows = whole_tiles(image, period)[::step]
+    if image.strides[1] != image.itemsize:
+        rows = np.ascontiguousarray(rows)
+    # NumPy is slow where the innermost axis is short, so each row of a tile is copied as one item.
+    few = rows.view((np.void, period * image.itemsize))[:, :, ::step].copy().view(image.dtype)
+    return few.reshape(len(few) * period, -1)

@@ -2,8 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,16 +17,19 @@ COLOURS = ("#1f5fa8", "#d9730d", "#2b8a57", "#9c4aa8")
 _SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "sied-synth"}
 
 
-def load_plotting() -> type["Figure"]:
-    """It takes half a second, which only a report should cost."""
-    from matplotlib.figure import Figure
-
-    return Figure
+class Point(NamedTuple):
+    series: str
+    x_label: str
+    x: float
+    y_label: str
+    y: float
 
 
 def new_plot(rows: Sequence[int] = (1,), width: float = 4.4) -> tuple["Figure", Any]:
     """A figure with axes above one another, their heights in the ratio of `rows`."""
-    figure = load_plotting()(figsize=(width, 3.1))
+    from matplotlib.figure import Figure  # it takes half a second, which only a plot should cost
+
+    figure = Figure(figsize=(width, 3.1))
     figure.subplots_adjust(left=0.75 / width, right=0.97, bottom=0.16, top=0.95, hspace=0.1)
     axes = figure.subplots(len(rows), sharex=True, height_ratios=rows)
     for each in figure.axes:
@@ -49,32 +52,34 @@ def plain_log_axis(axis: Any) -> None:
 def plotted(figure: "Figure", caption: str) -> Picture:
     from matplotlib import rc_context
 
-    numbers, drawing = io.StringIO(), io.BytesIO()
-    csv.writer(numbers, lineterminator="\n").writerows(_numbers(figure))
+    drawing = io.BytesIO()
     for axes in figure.axes:
         if axes.get_legend_handles_labels()[0]:
             axes.legend(frameon=False, fontsize=8)
     with rc_context(_SVG_SETTINGS):  # type: ignore[arg-type]
         figure.savefig(drawing, format="svg", metadata={"Creator": None, "Date": None})
-    return Picture(
-        data_uri(drawing.getvalue(), "image/svg+xml"),
-        caption,
-        csv_uri=data_uri(numbers.getvalue().encode(), "text/csv"),
-    )
+    return saveable(drawing.getvalue(), _numbers(figure), caption)
 
 
-def _numbers(figure: "Figure") -> Iterator[Sequence[str]]:
-    """A row for each point of each curve, and for each cell of a map."""
-    yield "series", "x_label", "x", "y_label", "y"
+def saveable(svg: bytes, numbers: Iterable[Point], caption: str) -> Picture:
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(Point._fields)
+    writer.writerows((p.series, p.x_label, f"{p.x:.6g}", p.y_label, f"{p.y:.6g}") for p in numbers)
+    csv_uri = data_uri(table.getvalue().encode(), "text/csv")
+    return Picture(data_uri(svg, "image/svg+xml"), caption, csv_uri=csv_uri)
+
+
+def _numbers(figure: "Figure") -> Iterator[Point]:
+    """Each point of each curve, and each cell of a map."""
     x_label = next(filter(None, (axes.get_xlabel() for axes in figure.axes)), "x")
     for axes in figure.axes:
         for line in (each for each in axes.lines if each.get_transform() == axes.transData):
             name = "" if str(line.get_label()).startswith("_") else str(line.get_label())
             for x, y in np.asarray(line.get_xydata(), float).tolist():
                 if np.isfinite(y):
-                    yield name, x_label, f"{x:.6g}", axes.get_ylabel() or "y", f"{y:.6g}"
+                    yield Point(name, x_label, x, axes.get_ylabel() or "y", y)
         for image in axes.images:
             for row, values in enumerate(np.asarray(image.get_array(), float).tolist()):
-                yield from (
-                    (f"row {row}", "column", str(x), "", f"{v:.3g}") for x, v in enumerate(values)
-                )
+                for x, value in enumerate(values):  # three digits keep the page small
+                    yield Point(f"row {row}", "column", x, "", float(f"{value:.3g}"))

@@ -13,6 +13,9 @@ from sied_synth.storage.output import OutputFolder
 
 REPORT = "report.html"
 _GENERATOR = b'<meta name="generator" content="sied-synth">'
+_TEMPLATES = Environment(
+    loader=PackageLoader("sied_synth.report", "."), autoescape=True, undefined=StrictUndefined
+)
 Tone = Literal["good", "unproven", "bad"]
 """The colour of a page's lead."""
 
@@ -51,12 +54,12 @@ def page(
     summary: Sequence[Section] = (),
 ) -> str:
     """The `summary` stands side by side under the lead. Empty sections are dropped."""
-    environment = Environment(
-        loader=PackageLoader("sied_synth.report", "."), autoescape=True, undefined=StrictUndefined
-    )
     shown = [s for s in sections if s.items or s.pictures or (s.table and s.table.rows)]
-    template = environment.get_template("page.html")
-    return template.render(title=title, lead=lead, sections=shown, tone=tone, summary=summary)
+    return filled("page.html", title=title, lead=lead, sections=shown, tone=tone, summary=summary)
+
+
+def filled(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
 
 
 def is_foreign_page(path: Path) -> bool:

@@ -6,14 +6,14 @@ So the pattern is linear in ISO, and a variance is nearly linear in ISO squared.
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from sied_synth.compiled import Array
 from sied_synth.sensor.dark_current import steadied
+from sied_synth.sensor.monotone_cubic import MonotoneCubic
 from sied_synth.sensor.state import SensorState, WeightedMap, scaled_maps
 
 _GUESSED_GAIN_ERROR = 0.05  # cameras' ISO steps are seldom further from their nominal ratio
@@ -30,7 +30,7 @@ def interpolated_state(
     stops_share = math.log(iso / below.iso) / math.log(above.iso / below.iso)
     gain_per_iso = (1 - stops_share) * below.gain_dn_per_e / below.iso
     gain_per_iso += stops_share * above.gain_dn_per_e / above.iso
-    variances = _variance_curve(tuple(map(_iso_and_sigmas, calibrated)))(iso**2)
+    variances = _variance_curve(tuple(map(_iso_and_sigmas, calibrated)))(iso**2).clip(0)
     pixel, row, column, fixed = np.sqrt(variances).tolist()
     gain, louder = gain_per_iso * iso, pixel / nearest.pixel_sigma_dn
     dark_signal = (1 - share) * below.gain_dn_per_e * below.seconds_in_darks
@@ -129,10 +129,7 @@ def _iso_and_sigmas(state: SensorState) -> tuple[float, ...]:
 
 
 @lru_cache(maxsize=16)
-def _variance_curve(rows: tuple[tuple[float, ...], ...]) -> Callable[[float], Array]:
+def _variance_curve(rows: tuple[tuple[float, ...], ...]) -> MonotoneCubic:
     """The four variances against ISO squared, by a cubic that never overshoots its points."""
-    from scipy.interpolate import PchipInterpolator  # slow to import, and often not needed
-
     squares = np.square(rows)
-    curve = PchipInterpolator(squares[:, 0], squares[:, 1:])
-    return lambda iso_squared: np.asarray(curve(iso_squared)).clip(0)
+    return MonotoneCubic(squares[:, 0], squares[:, 1:])

@@ -63,8 +63,7 @@ class StandardChart:
         if self.standards:
             best = max(self.standards, key=lambda each: each.electrons / each.error_e).source.image
             return noiseless_source(_smoothed(best), best.window, sensor).subsample(TILES)
-        whole = sensor.usable_area
-        _, window = whole.subsample(np.broadcast_to(np.uint16(0), whole.shape), TILES)
+        window = sensor.usable_area.subsampled(TILES)
         to_camera = camera_from_srgb(self._white_balance, camera.color_matrix)
         colours = chart_reflectance(window.width, window.height) @ to_camera.T
         return noiseless_source(mosaic_of(colours, camera.pattern), window, sensor)

@@ -81,7 +81,7 @@ def noise_profile(noise: NoiseTerms, window: Window) -> NoiseProfile:
         return ((float(shot), float(read)),)
     if min(window.shape) < window.period:  # it lacks some colours, so the sensor's mean must do
         window = sensor.usable_area
-    _, few = window.subsample(np.broadcast_to(np.uint16(0), window.shape), _PROFILE_TILES)
+    few = window.subsampled(_PROFILE_TILES)
     shots, reads = (
         tile_means(np.broadcast_to(each, few.shape), few.period) for each in noise_law(noise, few)
     )
