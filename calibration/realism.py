@@ -1,5 +1,6 @@
 """Synthetic darks against real ones that were left out of the fit, one at a time."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from sied_synth.sensor.readout import Readout
 from sied_synth.synthesis.histogram import kl_divergence
 from sied_synth.synthesis.sample import Recipe, synthesise
 from sied_synth.synthesis.source import noiseless_source
+from sied_synth.threads import ahead
 
 WINDOW = (360, 576)
 _SYNTHETIC = 8  # frames of each model over all folds, at least
@@ -67,25 +69,30 @@ def compare(
         )
 
     real = [statistics(dark.mosaic) for dark in darks]
-    pairs: dict[str, list[tuple[_Statistics, _Statistics]]] = {
-        name: [] for name in (FLOOR, *MODELS)
-    }
     seeds = range(-(-_SYNTHETIC // len(darks)) * len(darks))
-    for out, left_out in enumerate(real):
-        rest = [(out + ahead) % len(darks) for ahead in range(1, len(darks))]
+
+    def fold(out: int) -> dict[str, list[_Statistics]]:
+        """What the dark that is left out is compared with."""
+        rest = [(out + later) % len(darks) for later in range(1, len(darks))]
         entry, bank = fit_darks(
             [surveys[i] for i in rest], [darks[i].mosaic for i in rest].copy, readout, 2
         )
         # Without light the gain plays no part, and no model could guess one dark's own offset.
         state = replace(calibrated_state(camera, entry, bank), gain_dn_per_e=1.0).without_drift()
         no_light = noiseless_source(np.zeros((height, width)), darks[0].window, state)
-        pairs[FLOOR] += [(left_out, real[i]) for i in rest]
+        others = {FLOOR: [real[i] for i in rest]}
         for model in MODELS:
             made = (
                 synthesise(Recipe(state, 0, s, model), no_light).image.values
                 for s in seeds[out :: len(darks)]
             )
-            pairs[model] += [(left_out, statistics(mosaic)) for mosaic in made]
+            others[model] = [statistics(mosaic) for mosaic in made]
+        return others
+
+    pairs: defaultdict[str, list[tuple[_Statistics, _Statistics]]] = defaultdict(list)
+    for left_out, folded in zip(real, ahead(fold, range(len(darks))), strict=True):
+        for name, others in folded.result().items():
+            pairs[name] += [(left_out, other) for other in others]
     totals = {name: np.sum([b.counts for _, b in both], axis=0) for name, both in pairs.items()}
     histograms = Histograms(
         step * np.arange(-reach, reach + 1), {name: n / n.sum() for name, n in totals.items()}

@@ -1,4 +1,4 @@
-"""`generate` does without SciPy, Matplotlib and numba's compiler. What stands in must equal them."""
+"""`generate` does without SciPy, Matplotlib and numba's compiler. Its stand-ins must equal them."""
 
 import base64
 import csv

@@ -92,11 +92,15 @@ def subtract_dark_level(
                 row[x] = row[x] if alive[x] else float32(0)
 
 
-@kernel
 def pattern_mean(pattern: Plane, shape: tuple[int, ...]) -> float:
     columns = np.zeros(shape[1])
-    for y in range(shape[0]):
-        values = pattern.flat[y * pattern.stride :]
-        for x in range(shape[1]):
-            columns[x] += from_half(values[x])
+    _add_rows(pattern, shape[0], columns)
     return float(columns.sum() * pattern.weight / (shape[0] * shape[1]))
+
+
+@kernel
+def _add_rows(pattern: Plane, rows: int, columns: Array) -> None:
+    for y in range(rows):
+        values = pattern.flat[y * pattern.stride :]
+        for x in range(len(columns)):
+            columns[x] += from_half(values[x])

@@ -29,6 +29,7 @@ from sied_synth.simulation.stages import Stream
 from sied_synth.storage.files import PARTIAL, PathArgument, digest_of, write_text
 from sied_synth.storage.identity import FileHash, file_hash, is_unchanged
 from sied_synth.storage.output import OutputFolder
+from sied_synth.threads import ahead
 
 Shot = Callable[[np.random.Generator], Frame]
 
@@ -121,10 +122,15 @@ def simulate(
         if not (folder / TRUTH).exists():
             listed = truth | {"recipe": recipe(), "files": list(shots)}
             write_text(folder / TRUTH, json.dumps(listed, indent=2) + "\n")
-        for index, (name, shoot) in enumerate(track(shots.items(), "Simulating", len(shots))):
+
+        def write(numbered: tuple[int, str]) -> None:
+            index, name = numbered
             if not (folder / name).exists():
                 rng = np.random.default_rng([camera.seed, int(Stream.WORKSPACE), index])
-                write_dng(shoot(rng), folder / name)
+                write_dng(shots[name](rng), folder / name)
+
+        for writing in track(ahead(write, enumerate(shots)), "Simulating", len(shots)):
+            writing.result()
 
     inputs = [None if photos is None else Path(photos), *pictures]
     output = OutputFolder(out, "simulate", inputs, keeps_list=False)
