@@ -45,6 +45,8 @@ class Scene:
     """Whether `long` is an sRGB photograph, and no frame."""
     neighbours: tuple[Path, ...] = ()
     """For a scene with no short exposure, the frames next to it. One may show it brighter."""
+    other_shorts: tuple[Path, ...] = ()
+    """Its short exposures besides `short`. Only scoring on RAW uses them."""
 
     @property
     def files(self) -> list[Path]:
@@ -63,9 +65,15 @@ def parse_sid_name(stem: str) -> tuple[str, int, float] | None:
     return (match[1], int(match[2]), float(match[3])) if match else None
 
 
-def find_scenes(source: Path) -> tuple[list[Scene], list[str]]:
-    """The scenes of a folder or a SID list file, and notes on the files that are not used."""
+def find_scenes(source: Path, every_short: bool = False) -> tuple[list[Scene], list[str]]:
+    """The scenes of a folder or a SID list file, and notes on the files that are not used.
+
+    With `every_short`, the scenes' `other_shorts` count as used.
+    """
     scenes, notes = _from_list(source) if source.is_file() else _from_folder(source)
+    if not every_short:
+        others = (Unused(path, _OTHER_SHORT) for scene in scenes for path in scene.other_shorts)
+        notes = describe_unused(dict.fromkeys(others)) + notes
     seen: dict[str, Scene] = {}
     for scene in scenes:
         if (other := seen.setdefault(scene.key.casefold(), scene)) is not scene:
@@ -116,13 +124,12 @@ def _from_folder(root: Path) -> tuple[list[Scene], list[str]]:
         for path in references:
             role, key = roles[path]
             alone += [str(path)] if role and shorts and not short else []
-            scenes.append(Scene(key, path, short, by_key.get(key.casefold())))
+            others = tuple(each for each in shorts.get(pair, ()) if each != short)
+            scenes.append(Scene(key, path, short, by_key.get(key.casefold()), other_shorts=others))
     if not scenes:
         raise InputError(f"{root} holds no long exposures. Put the references in long/.")
     for pair, paths in shorts.items():
-        if pair in longs:
-            unused += _all_but_best(paths, _OTHER_SHORT)
-        else:
+        if pair not in longs:
             unused += [Unused(path, "it has no long exposure") for path in paths]
     in_srgb = {*pictures, *(path for path, role in roles.items() if role.name == "srgb")}
     unused += [each for each in listing.unused if each.path not in in_srgb]
@@ -215,6 +222,7 @@ def _from_list(path: Path) -> tuple[list[Scene], list[str]]:
     for (name, bursts), stem, split in zip(shorts.items(), stems, splits, strict=True):
         key, reference = unicodedata.normalize("NFC", stem), path.parent / name
         srgb = pictures.get((reference.parent.parent, key.casefold()))
-        scenes.append(Scene(key, reference, _longest(bursts), srgb, split))
-    unused = (each for bursts in shorts.values() for each in _all_but_best(bursts, _OTHER_SHORT))
-    return scenes, describe_unused(unused)
+        short = _longest(bursts)
+        others = tuple(each for each in dict.fromkeys(bursts) if each != short)
+        scenes.append(Scene(key, reference, short, srgb, split, other_shorts=others))
+    return scenes, []

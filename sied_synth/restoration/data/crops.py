@@ -19,6 +19,7 @@ from sied_synth.restoration.data.pairs import Pair, PairSet
 from sied_synth.sensor.image import SensorImage
 from sied_synth.storage.files import inside
 from sied_synth.synthesis.alignment import DrawnRecipe, draw_recipe
+from sied_synth.synthesis.band_target import BandTarget
 from sied_synth.synthesis.sample import synthesise
 from sied_synth.synthesis.source import Source
 
@@ -69,16 +70,21 @@ class Crops:
         return Crop(low, exposure, raw.crop(*box), raw_exposure.level, self.picture(pair, box))
 
     def draw_recipe(
-        self, pair: Pair, rng: np.random.Generator, for_burst: bool = False
+        self,
+        pair: Pair,
+        rng: np.random.Generator,
+        for_burst: bool = False,
+        target: BandTarget | None = None,
     ) -> DrawnRecipe | None:
-        """None without a profile, and where the pair's reference can't reach its band."""
+        """None without a profile, and where the reference can't reach `target`, or its own band."""
         dataset = self.pairs.dataset
         if not (dataset and dataset.profile):
             return None
         source = self._whole_source(pair)[0]
         sources = {"long": replace(source, for_burst=True) if for_burst else source}
         seed = int(rng.integers(2**62))
-        return draw_recipe(dataset.target(pair.band), sources, seed, pair.split, window_alone=True)
+        target = target or dataset.target(pair.band)
+        return draw_recipe(target, sources, seed, pair.split, window_alone=True)
 
     def source(self, pair: Pair, box: Box) -> tuple[Source, Frame]:
         """A part of the pair's reference, ready to darken, and the reference's tags."""
