@@ -9,6 +9,7 @@ import click
 
 from sied_synth.cli.calibrate import calibrate
 from sied_synth.cli.cameras import cameras
+from sied_synth.cli.compare import compare
 from sied_synth.cli.demo import demo, simulate
 from sied_synth.cli.estimate_lux import estimate_lux
 from sied_synth.cli.evaluate import evaluate
@@ -45,6 +46,7 @@ class _Commands(click.Group):
     commands=[
         calibrate,
         cameras,
+        compare,
         demo,
         estimate_lux,
         evaluate,

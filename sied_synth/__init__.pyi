@@ -6,6 +6,7 @@ from .frames.frame import Frame as Frame
 from .frames.isp import render as render
 from .frames.read import read_frame as read_frame
 from .restoration.checkpoint import load_checkpoint as load_checkpoint
+from .restoration.comparing.compare import compare as compare
 from .restoration.data.fresh import FreshNoise as FreshNoise
 from .restoration.data.stored import Pairs as Pairs
 from .restoration.evaluate import evaluate as evaluate

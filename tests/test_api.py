@@ -57,7 +57,7 @@ def test_each_public_name_has_an_example_that_runs(notebook, name):
     assert [each.name for each in found if runner.run(each).failed] == []
 
 
-@pytest.mark.parametrize("name", ["generate", "train"])
+@pytest.mark.parametrize("name", ["compare", "generate", "train"])
 def test_the_keywords_are_the_commands_options(name, tmp_path, monkeypatch):
     keywords = inspect.signature(getattr(ss, name)).parameters
     for each in keywords.values():
@@ -91,6 +91,7 @@ def test_each_results_repr_is_one_short_line(frame):
         ss.train(preset="tiny.toml", steps=2),
         ss.load_checkpoint(),
         ss.evaluate(lpips=False),
+        ss.compare(seeds=1, steps=1),
         ss.FreshNoise(),
         ss.Pairs(),
         ss.SensorNoise(profile),
@@ -163,6 +164,7 @@ def good_calls(frame):
         "SensorNoise": {"profile": "profile"},
         "SimulatedCamera": {},
         "calibrate": {"flats": "flats"},
+        "compare": {"seeds": 1, "steps": 1},
         "darken": {"frame": frame, "profile": "profile", "scale": 0.01},
         "estimate_lux": {"frame": frame, "profile": "profile"},
         "evaluate": {"lpips": False},

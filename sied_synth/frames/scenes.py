@@ -222,7 +222,7 @@ def _from_list(path: Path) -> tuple[list[Scene], list[str]]:
     for (name, bursts), stem, split in zip(shorts.items(), stems, splits, strict=True):
         key, reference = unicodedata.normalize("NFC", stem), path.parent / name
         srgb = pictures.get((reference.parent.parent, key.casefold()))
-        short = _longest(bursts)
-        others = tuple(each for each in dict.fromkeys(bursts) if each != short)
-        scenes.append(Scene(key, reference, short, srgb, split, other_shorts=others))
+        best = _longest(bursts)
+        others = tuple(each for each in dict.fromkeys(bursts) if each != best)
+        scenes.append(Scene(key, reference, best, srgb, split, other_shorts=others))
     return scenes, []

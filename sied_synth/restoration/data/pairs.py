@@ -15,6 +15,7 @@ from sied_synth.dataset.reader import Dataset, open_dataset
 from sied_synth.errors import InputError
 from sied_synth.frames.discover import first_few
 from sied_synth.frames.fields import MAX_DN
+from sied_synth.frames.frame import Frame
 from sied_synth.frames.isp import render_mosaic, upright
 from sied_synth.frames.pictures import read_picture
 from sied_synth.frames.read import frame_fingerprint, read_frame
@@ -149,7 +150,7 @@ def _real_pairs(folder: Path, profile: Profile | None) -> PairSet:
         raise InputError(f"{folder} is no dataset, and holds no pairs in short/ and long/.")
     if alone := [str(scene.long) for scene in scenes if not scene.short]:
         notes.append(f"Not used (it is in no pair): {first_few(alone)}.")
-    screened = ahead(partial(_real_pair, profile), paired)
+    screened = ahead(lambda scene: real_pair(scene, profile)[0], paired)
     pairs = [each.result() for each in track(screened, "Screening pairs", len(paired))]
     doubted = [pair for pair in pairs if pair.findings]
     notes += [f"Left out {pair.id}: {pair.findings[0].text}." for pair in doubted]
@@ -163,7 +164,8 @@ def _real_pairs(folder: Path, profile: Profile | None) -> PairSet:
     return PairSet(folder, _with_shared_splits(sound), profile, doubted=doubted)
 
 
-def _real_pair(profile: Profile | None, scene: Scene) -> Pair:
+def real_pair(scene: Scene, profile: Profile | None) -> tuple[Pair, Frame, Frame]:
+    """The screened pair, and its long and short frames."""
     assert scene.short
     long, short = read_frame(scene.long), read_frame(scene.short)
     measured, saturation_dn, box = long, None, None
@@ -175,7 +177,7 @@ def _real_pair(profile: Profile | None, scene: Scene) -> Pair:
     reference = partial(_rendered, scene.long, profile)
     if scene.srgb and screening.srgb is not None:
         reference = partial(_own_picture, scene.srgb, screening.srgb_orientation)
-    return Pair(
+    pair = Pair(
         scene.key,
         scene.long.stem,
         REAL_BAND,
@@ -189,6 +191,7 @@ def _real_pair(profile: Profile | None, scene: Scene) -> Pair:
         files=tuple(scene.files),
         findings=tuple(screening.findings),
     )
+    return pair, long, short
 
 
 def _with_shared_splits(pairs: list[Pair]) -> list[Pair]:

@@ -8,6 +8,8 @@ from sied_synth.errors import InputError
 from sied_synth.frames.signatures import SceneIndex, is_signature
 from sied_synth.restoration.data.pairs import Pair, PairSet
 
+SEEN = "the model was trained on its scene"
+
 # Format 1 knew a reference by its file's SHA-256, followed in a dataset by its picture's path.
 _HASH_LENGTH = 64
 _NAME_IN_PATH = re.compile(r"reference/(.+)_\d+\.png")

@@ -1,6 +1,5 @@
 """A torch Dataset of stored samples or real pairs, with the keys of `FreshNoise`."""
 
-import math
 from dataclasses import replace
 from typing import get_args
 
@@ -12,9 +11,8 @@ from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.errors import InputError
 from sied_synth.frames.lamps import with_neutral_lamps
-from sied_synth.frames.pairs import stated_ratio
 from sied_synth.frames.scenes import Split
-from sied_synth.restoration.data.exposure import exposure_of
+from sied_synth.restoration.data.amplification import real_amplification, sample_scale
 from sied_synth.restoration.data.items import Item, ItemFormat
 from sied_synth.restoration.data.pairs import Pair, open_pairs
 from sied_synth.sensor.profile import ProfileArgument, as_profile
@@ -24,7 +22,6 @@ from sied_synth.synthesis.sample import applied_terms
 from sied_synth.synthesis.source import Source
 
 _FIT_PIXELS = 500_000  # enough for two numbers
-_MOST_SCALE = 1e15  # beyond any real ratio of two exposures, and well within float32
 
 
 class Pairs(Dataset[Item]):
@@ -106,7 +103,7 @@ class Pairs(Dataset[Item]):
             amplification, clean, law = self._of_sample(pair, lows[0], raw, box)
             electrons = pair.entry.electrons
         else:
-            amplification = _real_amplification(low, raw)
+            amplification = real_amplification(low, raw)
             clean = _with_neutral_lamps(raw).signal(unclipped=True)[part] / np.float32(
                 amplification
             )
@@ -140,13 +137,7 @@ class Pairs(Dataset[Item]):
         assert dataset and entry
         source = Source(raw.image, noiseless=entry.has_noiseless_source)
         source = source.with_neutral_lamps(raw.tags.white_balance)
-        scale = entry.ratio + entry.eta
-        if entry.source == "short":  # its level is matched where the reference is not saturated
-            unsaturated_dn = np.mean(raw.image.signal() * (raw.values < raw.image.saturation_dn))
-            level_dn = entry.electrons * entry.gain_dn_per_e / entry.neutral_share
-            scale = level_dn * (1 - entry.saturated_share) / (float(unsaturated_dn) or math.inf)
-        if not 1 / _MOST_SCALE < scale < _MOST_SCALE:
-            raise InputError(f"{pair.id} is {scale:g} times its reference: it is damaged.")
+        scale = sample_scale(entry, raw)
         settings = dataset.document.settings
         terms = applied_terms(settings.noise, dataset.measured_sensor(entry))
         shot, read = noise_law(terms, low.window, settings.black_drift)
@@ -160,12 +151,6 @@ def _with_neutral_lamps(raw: Capture) -> Capture:
     black_dn, top_dn = float(isp.black_dn.mean()), min(isp.saturation_dn, isp.white_dn)
     values = with_neutral_lamps(raw.values, isp.cfa, black_dn, top_dn, isp.white_balance)
     return replace(raw, values=values)
-
-
-def _real_amplification(low: Capture, raw: Capture) -> float:
-    if (stated := stated_ratio(raw.tags, low.tags)) and stated > 1:
-        return stated
-    return exposure_of(raw).level / exposure_of(low).level
 
 
 def _fitted_law(low: Array, clean: Array) -> NoiseLaw:

@@ -1,0 +1,1 @@
+"""Scores on RAW by the protocol of SID and ELD, and what all scoring shares."""
