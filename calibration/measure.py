@@ -168,7 +168,7 @@ def _advice(entries: list[IsoProfile], gains: list[Gain]) -> Iterator[str]:
         if gain.source == "scenes" or share > _GOOD_GAIN_MARGIN:
             yield (
                 f"The gain at ISO {gain.iso} is known to {share:.0%}, from {gain.source}. Flat "
-                "pairs at five levels, from 1% to 70% of white, usually fix it to 1%."
+                "pairs at five levels, from 1% to 70% of white, usually measure it to 1%."
             )
         if (gain.nonlinearity or 0) > _MOST_NONLINEARITY:
             yield (
@@ -180,6 +180,6 @@ def _advice(entries: list[IsoProfile], gains: list[Gain]) -> Iterator[str]:
         yield "The noise differs by colour or place. Shoot flats, in case the gain does too."
     if few := [str(entry.iso) for entry in entries if entry.darks < bank.MAX_DARKS]:
         yield (
-            f"Shoot more darks at ISO {', '.join(few)}: {bank.MAX_DARKS} fill the bank, and more "
-            "sharpen the fixed pattern."
+            f"Shoot more darks at ISO {', '.join(few)}: samples draw their noise from up to "
+            f"{bank.MAX_DARKS}, and every further one measures the fixed pattern better."
         )

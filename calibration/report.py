@@ -77,9 +77,10 @@ def profile_page(profile: Profile, gains: list[Gain], histograms: dict[int, Hist
         Section(
             "Realism",
             "Each dark in turn is left out of the fit and compared with synthetic darks, in the "
-            "middle of the sensor. “real” compares it with the other real darks: the floor. Each "
-            "cell gives the histograms' KL, the spread of row means over the real one, and the RMS "
-            "difference of the power spectra in 15 bands.",
+            "middle of the sensor. “real” compares it with the other real darks, which shows how "
+            "close a model can come. Each cell has three figures: the KL between the histograms, "
+            "the row noise divided by the real one, and the RMS difference between the power "
+            "spectra in 15 bands.",
             table=_realism(profile),
             pictures=[_histogram(iso, each) for iso, each in histograms.items()],
         ),

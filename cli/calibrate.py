@@ -39,7 +39,7 @@ def calibrate(
     else:
         common.print_table(summary_table(profile))
         common.tell(*describe_traits(profile), *profile.document.advice)
-    common.tell(f"The profile is in {out}. Report: {out / 'report.html'}")
+    common.tell(f"The profile is in {out}/. Report: {out / 'report.html'}")
     if any(entry.gain_dn_per_e is None for entry in profile.isos):
         common.next_step("to measure the gain, put pairs of flats in flats/ and calibrate again")
     elif scenes:

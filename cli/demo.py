@@ -55,5 +55,5 @@ def demo(context: click.Context, directory: Path, camera: str) -> None:
             with command.make_context(command.name, [], context) as own:
                 command.invoke(own)
     del context.meta[common.IN_DEMO]
-    common.tell("", f"The captures, the profile and the dataset are in {directory}.")
+    common.tell("", f"The captures, the profile and the dataset are in {directory}/.")
     common.next_step(f"open {directory / 'dataset' / 'report.html'} in a browser")

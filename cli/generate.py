@@ -223,7 +223,7 @@ def generate(as_json: bool, shard: tuple[int, int] | None, **options: Any) -> No
         )
     else:
         lines.append(
-            f"{'' if outcome.to_do else 'Nothing to do. '}{options['out']} holds "
+            f"{'' if outcome.to_do else 'Nothing to do. '}{options['out']}/ holds "
             f"{outcome.samples} samples{'' if outcome.complete else ' so far'}."
         )
         if outcome.complete and outcome.samples:

@@ -58,7 +58,7 @@ def train(as_json: bool, **options: Any) -> None:
     with common.train_extra(), common.working("Training") if is_first_process else nullcontext():
         run = ss.train(**options)
     common.tell(
-        f"The model is in {options['out']}. It has had {run.step} steps in "
+        f"The model is in {options['out']}/. It has had {run.step} steps in "
         f"{run.seconds / 60:.1f} minutes."
     )
     common.next_step("score it", "evaluate", options["dataset"], "--checkpoint", options["out"])
@@ -99,7 +99,7 @@ def restore(
     errors = [result for result in results.values() if not isinstance(result, Path)]
     for error in errors:
         common.tell(f"Error: {error}")
-    common.tell(f"Restored {len(results) - len(errors)} of {len(results)} frames into {out}.")
+    common.tell(f"Restored {len(results) - len(errors)} of {len(results)} frames into {out}/.")
     if errors:
         raise SystemExit(1)
     better = ". For a cleaner picture, calibrate the camera and give its --profile"

@@ -9,9 +9,9 @@ import sied_synth as ss
 from sied_synth.cli import common
 
 _LEGEND = (
-    "level_ratio and noise_ratio are measured over claimed, so 1 is right. The rows from kl down "
-    "are the paper's figures. They mostly reflect what the scenes show, and count only with "
-    "--max-kl."
+    "level_ratio and noise_ratio are the measured value divided by the claimed one, so 1 is right. "
+    "The rows from kl down are the paper's figures. They mostly reflect what the scenes show, and "
+    "count only with --max-kl."
 )
 
 
@@ -42,7 +42,7 @@ def verify_kl(
     else:
         common.print_table(verdict.table())
         common.tell(_LEGEND, "")
-        click.echo(re.sub(" (?=Not covered: |To shoot: )", "\n", verdict.verdict))
+        click.echo(re.sub(" (?=Not covered: |To shoot: |Too few photons)", "\n", verdict.verdict))
     common.tell(f"Report: {dataset / 'report.html'}")
     if not verdict.passed:
         common.next_step("open the report, which shows what failed and what to do")

@@ -37,9 +37,10 @@ log = logging.getLogger(__name__)
 
 _PROBLEMS_SHOWN = 200
 _CHECKS_EXPLAINED = (
-    "Level and noise are measured over claimed, and fail when off by 5% and 10% and by more than "
-    "their error. kl_same_scene compares a darkened standard with a real one. kl alone is no test: "
-    "it can tell levels apart only where kl_brighter and kl_darker are well above it."
+    "Each ratio is the measured value divided by the claimed one. The level fails if it is over 5% "
+    "off, and the noise if it is over 10% off, unless chance could explain that. kl_same_scene "
+    "compares a darkened standard with a real one. kl alone is no test: it can tell levels apart "
+    "only where kl_brighter and kl_darker are well above it."
 )
 _FAILED_CHECKS = {
     "level_ratio": "the level is not as claimed",

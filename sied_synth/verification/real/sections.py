@@ -18,8 +18,8 @@ _TWIN_STYLE = {"linewidth": 1.2, "label": "synthetic"}
 _EXPLAINED = (
     "Each figure is the real frames' less that of their synthetic twins, with its standard error. "
     "The gain and the read variance are shares: +0.10 is 10% more than ours. A dash marks a "
-    "comparison that these frames lack the power for. Frames marked * can fail a profile but can't "
-    "pass it, since it was fitted to them, or since the samples have another ISO or time."
+    "comparison that these frames are too few to decide. Frames marked * can fail a profile but "
+    "can't pass it, since it was fitted to them, or since the samples have another ISO or time."
 )
 
 
