@@ -1,6 +1,5 @@
 """Simulated captures for the benchmarks."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import tifffile
 import sied_synth as ss
 from sied_synth.compiled import Array
 from sied_synth.simulation.workspace import bundled_photos, photo_reflectance
+from sied_synth.threads import ahead
 
 UHD = ss.SimulatedCamera(3840, 2160, tail_dof=None, seed=1)
 MP24 = ss.SimulatedCamera(6000, 4000, tail_dof=None, seed=2)
@@ -27,23 +27,26 @@ def shoot(
     scenes: int,
     photo: int = 2,
 ) -> None:
-    """Darks, a flat pair and scene pairs. To save time, each is a shifted copy of the first."""
-    rng, period = np.random.default_rng(camera.seed), max(len(camera.pattern), 2)
+    """Darks, a flat pair and scene pairs. Each scene is the photograph, rolled further."""
 
-    def write(frame: ss.Frame, count: int, name: str) -> None:
-        for index in range(count):
-            mosaic = np.roll(frame.mosaic, (period * index, 7 * period * index), (0, 1))
-            ss.write_dng(replace(frame, mosaic=mosaic), folder / name.format(index))
+    def write(shot: tuple[int, tuple[str, int, float, int | None]]) -> None:
+        seed, (name, iso, mean_e, scene) = shot
+        light_e: Array | float = mean_e
+        if scene is not None:
+            shift = [12 * (scene * side // scenes // 12) for side in light.shape]
+            light_e = np.roll(light, shift, (0, 1)) * np.float32(mean_e)
+        rng = np.random.default_rng([camera.seed, seed])
+        ss.write_dng(camera.capture(light_e, iso, rng), folder / f"{name}.dng")
 
-    plain = replace(camera, shading_e=0, hot_share=0, dsnu_e=0)  # a pattern can't be shifted
-    for iso in isos:
-        write(plain.capture(0, iso, rng), darks, f"darkframes/{iso}_{{}}.dng")
-    for twin in "ab":
-        ss.write_dng(plain.capture(9000.0, isos[0], rng), folder / f"flats/{twin}.dng")
-    if scenes:
-        light = scene_light(camera, 7000, photo)
-        for role, share in (("long", 1), ("short", 0.02)):
-            write(plain.capture(share * light, isos[0], rng), scenes, f"scenes/{role}/{{}}.dng")
+    light = scene_light(camera, 1, photo)
+    shots: list[tuple[str, int, float, int | None]] = [
+        *((f"darkframes/{iso}_{index}", iso, 0, None) for iso in isos for index in range(darks)),
+        *((f"flats/{twin}", isos[0], 9000, None) for twin in "ab"),
+        *((f"scenes/long/{index}", isos[0], 7000, index) for index in range(scenes)),
+        *((f"scenes/short/{index}", isos[0], 140, index) for index in range(scenes)),
+    ]
+    for writing in ahead(write, enumerate(shots)):
+        writing.result()
 
 
 def compress(path: Path) -> None:
