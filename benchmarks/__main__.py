@@ -16,6 +16,7 @@ ALL = (
     "reading",
     "calibration",
     "generation",
+    "small_jobs",
     "rerun",
     "photos",
     "fresh_noise",

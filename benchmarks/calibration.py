@@ -17,7 +17,7 @@ _CALIBRATE = "import sied_synth as ss; ss.calibrate('some', overwrite=True)"
 
 def run(folder: Path) -> None:
     shoot(folder, MP24, (100,), 80, 0)
-    print_head("Darks", "CPU s a dark beyond decoding", "Over decoding", "Peak GB", "Profile MB")
+    print_head("Darks", "Seconds", "CPU s a dark beyond decoding", "Peak GB", "Profile MB")
     for count in (8, 80):
         shutil.rmtree(folder / "some", ignore_errors=True)
         (folder / "some").mkdir()
@@ -25,5 +25,5 @@ def run(folder: Path) -> None:
             (folder / f"some/{index}.dng").hardlink_to(folder / f"darkframes/100_{index}.dng")
         reading, whole = cost_of(folder, _READ), cost_of(folder, _CALIBRATE)
         size = sum(path.stat().st_size for path in (folder / "profile").iterdir()) / 1e6
-        beyond, ratio = (whole.cpu_s - reading.cpu_s) / count, whole.cpu_s / reading.cpu_s
-        print_row(count, f"{beyond:.2f}", f"{ratio:.1f}", f"{whole.peak_gb:.2f}", f"{size:.0f}")
+        figures = whole.wall_s, (whole.cpu_s - reading.cpu_s) / count, whole.peak_gb
+        print_row(count, *(f"{figure:.2f}" for figure in figures), f"{size:.0f}")

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+CHECKOUT = Path(__file__).parents[1]
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -39,11 +41,13 @@ def cost_of_call(function: Callable[[], object]) -> Cost:
     return Cost(first if first > 5 else min(first, best_time(function, 3)), cpu, max(added, 0))
 
 
-def cost_of(folder: Path, *command: object) -> Cost:
+def cost_of(folder: Path, *command: object, **variables: str) -> Cost:
     """Of Python run with these arguments in a process of its own, start-up included."""
     report = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
     script = [sys.executable, "-c", report + str(command[0]), *map(str, command[1:])]
-    variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    # An installed package has its bytecode, so a checkout may keep its own too.
+    usual = {"PYTHONPATH": str(CHECKOUT), "PYTHONDONTWRITEBYTECODE": ""}
+    variables = os.environ | usual | variables
     before, start = os.times(), time.perf_counter()
     done = subprocess.run(script, cwd=folder, env=variables, capture_output=True, text=True)
     wall, after = time.perf_counter() - start, os.times()
@@ -52,8 +56,12 @@ def cost_of(folder: Path, *command: object) -> Cost:
     return Cost(wall, sum(after[2:4]) - sum(before[2:4]), _gigabytes(done.stdout, "VmHWM"))
 
 
-def command(folder: Path, *arguments: object) -> Cost:
-    return cost_of(folder, "from sied_synth.cli.main import main; main()", *arguments)
+def command(folder: Path, *arguments: object, **variables: str) -> Cost:
+    return cost_of(folder, "from sied_synth.cli.main import main; main()", *arguments, **variables)
+
+
+def median_cost(run: Callable[[], Cost], repeats: int = 3) -> Cost:
+    return sorted((run() for _ in range(repeats)), key=lambda cost: cost.wall_s)[repeats // 2]
 
 
 def print_row(*cells: object) -> None:

@@ -103,10 +103,6 @@ def _cell(ours: Cost, baseline: Cost) -> str:
 
 def run(folder: Path) -> None:
     command(folder, "demo", "first")  # compiles the kernels
-    print_head("Command", "Seconds", "Peak GB")
-    for arguments in ("simulate", "--out", "second"), ("demo", "third"):
-        cost = command(folder, *arguments)
-        print_row(arguments[0], f"{cost.wall_s:.1f}", f"{cost.peak_gb:.2f}")
     table: dict[str, list[str]] = {}
     for width, height, cfa, compressed in CAMERAS.values():
         camera = ss.SimulatedCamera(width, height, cfa, tail_dof=None, seed=width)

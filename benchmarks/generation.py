@@ -6,19 +6,18 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import baselines
-from benchmarks.common import Cost, command, cost_of_call, print_head, print_row
+from benchmarks.common import Cost, command, cost_of_call, median_cost, print_head, print_row
 from benchmarks.inputs import MP24, compress, shoot
 
 _EIGHT = "generate --scenes eight"
 _RUNS = {
-    "generate, 8 pairs": _EIGHT,
+    "generate, 8 pairs": f"{_EIGHT} --out other",
     "generate again, finished": _EIGHT,
     "verify-kl": "verify-kl",
     "generate --no-eta": f"{_EIGHT} --no-eta --out other",
     "4 pairs, one job": "generate --scenes four --jobs 1 --out other",
     "40 pairs, one job": "generate --scenes forty --jobs 1 --out other",
     "--dry-run, 2,000 pairs": "generate --scenes many --dry-run --crop 512x512 --out other",
-    "--help": "--help",
 }
 
 
@@ -32,7 +31,7 @@ def run(folder: Path) -> None:
                 (folder / name / role / f"{index}.dng").hardlink_to(
                     folder / "eight" / role / f"{index % 8}.dng"
                 )
-    for first in ("calibrate", f"{_EIGHT} --out other", "verify-kl other"):  # compiles the kernels
+    for first in ("calibrate", _EIGHT, "verify-kl"):  # compiles the kernels
         command(folder, *first.split())
     seconds = {}
 
@@ -40,10 +39,13 @@ def run(folder: Path) -> None:
         seconds[name] = cost.wall_s
         print_row(name, f"{cost.wall_s:.2f}", f"{cost.peak_gb:.2f}")
 
-    def ours(arguments: str) -> Cost:
+    def once(arguments: str) -> Cost:
         shutil.rmtree(folder / "other", ignore_errors=True)
         os.sync()  # or an earlier run's writing is timed too
         return command(folder, *arguments.split())
+
+    def ours(arguments: str) -> Cost:
+        return median_cost(partial(once, arguments), 1 if "forty" in arguments else 3)
 
     def plain() -> Cost:
         os.sync()

@@ -10,6 +10,7 @@ from sied_synth.compiled import Array
 from sied_synth.simulation.workspace import bundled_photos, photo_reflectance
 from sied_synth.threads import ahead
 
+SMALL = ss.SimulatedCamera(1456, 1088, tail_dof=None, seed=3)
 UHD = ss.SimulatedCamera(3840, 2160, tail_dof=None, seed=1)
 MP24 = ss.SimulatedCamera(6000, 4000, tail_dof=None, seed=2)
 

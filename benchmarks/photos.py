@@ -49,4 +49,5 @@ def run(folder: Path) -> None:
     ours = timed(f"generate, {_PICTURES} pictures", f"{_OURS} all")
     print_head("Ratio", "Value")
     print_row("The plain script over generate", f"{plain.wall_s / ours.wall_s:.2f}")
+    print_row(f"Time, {_PICTURES} pictures over {few}", f"{ours.wall_s / small.wall_s:.2f}")
     print_row(f"Memory, {_PICTURES} pictures over {few}", f"{ours.peak_gb / small.peak_gb:.2f}")

@@ -1,8 +1,8 @@
 """A Frame: one capture's pixels, with what the camera stated about them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -33,6 +33,8 @@ from sied_synth.frames.fields import (
 from sied_synth.frames.gain_map import GainMap
 from sied_synth.frames.masked import MaskedBlack
 from sied_synth.frames.window import Window
+
+AnyFrame = TypeVar("AnyFrame", bound="Frame")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -253,7 +255,7 @@ class Frame:
                 f"The crop {width}x{height} at ({x}, {y}) is outside {self.name}, "
                 f"which is {self.size[0]}x{self.size[1]}."
             )
-        return replace(
+        return with_valid_fields(
             self,
             mosaic=self.mosaic[y : y + height, x : x + width],
             cfa=shift_cfa(self.cfa, x, y),
@@ -268,6 +270,16 @@ class Frame:
         height = min(whole_number("height", height, 1), self.size[1])
         x, y = (self.size[0] - width) // 2, (self.size[1] - height) // 2
         return self.crop(x - x % self.period, y - y % self.period, width, height)
+
+
+def with_valid_fields(frame: AnyFrame, **fields: object) -> AnyFrame:
+    """`dataclasses.replace` without the checks, which would add a sixth to darkening a small frame.
+
+    The values must be in the form that `Frame` stores.
+    """
+    changed = object.__new__(type(frame))
+    vars(changed).update(vars(frame), **fields)
+    return changed
 
 
 def describe_sensor(size: tuple[int, int], cfa: Cfa) -> str:

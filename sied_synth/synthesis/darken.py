@@ -9,7 +9,7 @@ import numpy as np
 from sied_synth.arguments import finite_number, one_of, whole_number
 from sied_synth.errors import InputError
 from sied_synth.frames.fields import MAX_ISO
-from sied_synth.frames.frame import Frame, need_frame
+from sied_synth.frames.frame import Frame, need_frame, with_valid_fields
 from sied_synth.frames.scenes import Split
 from sied_synth.sensor.image import SensorImage
 from sied_synth.sensor.profile import ProfileArgument, as_profile
@@ -111,7 +111,7 @@ def darken(
 def as_frame(sample: Sample, like: Frame) -> Frame:
     """A sample as a capture, with the colours and place of the frame that it was made from."""
     sensor = sample.image.sensor
-    return replace(
+    return with_valid_fields(
         like,
         mosaic=sample.image.values,
         black_dn=sample.image.window.in_phase(sensor.black_dn),
