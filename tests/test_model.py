@@ -9,10 +9,10 @@ import torch
 from scipy.stats import entropy
 from torch.nn import functional as F
 
+from sied_synth.restoration.images import pack
 from sied_synth.restoration.models import diffusion, losses
 from sied_synth.restoration.models.autoencoder import Aicm
 from sied_synth.restoration.models.catalogue import build
-from sied_synth.restoration.models.network_input import pack
 from sied_synth.restoration.settings import load_settings
 from sied_synth.restoration.trainer import schedule
 

@@ -70,6 +70,7 @@ class Run(Sealed):
     seconds: NonNegativeFigure = 0
     progress: NonNegativeFigure = 0
     latent_spread: float | None = None
+    """Of the diffusion model's RAW or sRGB latent, whichever varies less between crops."""
 
     @field_validator("sensor")
     @classmethod
@@ -253,8 +254,3 @@ def pick_device(name: str | None) -> torch.device:
         ).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise InputError(f"The device {name} is not available. Try --device cpu.") from error
-
-
-def half_precision(device: torch.device) -> bool:
-    """Whether bfloat16 pays here. On a CPU without it, it is ten times slower."""
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -10,12 +10,13 @@ from torch import Tensor
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.errors import InputError
-from sied_synth.restoration.checkpoint import Checkpoint, half_precision
+from sied_synth.restoration.checkpoint import Checkpoint
 from sied_synth.restoration.light.inference import denoise
 from sied_synth.restoration.light.network import LightNetwork
 from sied_synth.restoration.measuring.frame import corrected
 from sied_synth.restoration.models.network import Network
 from sied_synth.restoration.models.network_input import Inputs
+from sied_synth.restoration.models.precision import full_precision, half_precision
 from sied_synth.restoration.tiles import Box, extended, tiles_of, within
 
 LatentOf = Callable[[Network, Tensor], Tensor]
@@ -44,8 +45,13 @@ def restore_capture(
     model: Checkpoint,
     tile: int | None = None,
     latent_of: LatentOf = sampled_latent,
+    fast: bool | None = None,
 ) -> Array:
-    """(H, W, 3) uint8 sRGB, laid out as the mosaic, at one exposure for the whole frame."""
+    """(H, W, 3) uint8 sRGB, laid out as the mosaic, at one exposure for the whole frame.
+
+    The `fast` form of the paper's networks computes in bfloat16 wherever that loses nothing. It is
+    the default on a GPU that has bfloat16. The plain form is float32 throughout.
+    """
     network, (height, width) = model.network, capture.values.shape
     if isinstance(network, LightNetwork):
         return denoise(capture, network, tile).picture()
@@ -62,26 +68,32 @@ def restore_capture(
     inputs_of = whole.inputs_of
     del whole  # so that the unpadded image is freed
     tile = tile or max(TILE, _LEAST_MARGINS * network.reach)
-    picture = _tiled(network, image, inputs_of, tile, latent_of)[y : y + rows, x : x + columns]
-    if not np.isfinite(picture).all():
+    device = next(network.parameters()).device
+    fast = half_precision(device) if fast is None else fast
+    with torch.autocast(device.type, torch.bfloat16) if fast else full_precision(device):
+        picture = _tiled(network, image, inputs_of, tile, latent_of)[y : y + rows, x : x + columns]
+    if not picture.sum().isfinite():
         raise InputError(
             f"The model gives values that are not finite for {capture.tags.name}. It is damaged, "
             "or its training diverged: train it again."
         )
     if binning > 1:
-        picture = cv2.resize(picture, None, fx=binning, fy=binning, interpolation=cv2.INTER_CUBIC)
-        picture = np.pad(picture, ((0, height % binning), (0, width % binning), (0, 0)), "edge")
-    return np.asarray(cv2.convertScaleAbs(np.maximum(picture, 0, out=picture), alpha=255))
+        small, rest = picture.cpu().numpy(), ((0, height % binning), (0, width % binning), (0, 0))
+        large = cv2.resize(small, None, fx=binning, fy=binning, interpolation=cv2.INTER_CUBIC)
+        picture = torch.from_numpy(np.pad(large, rest, "edge"))
+    # It is rounded where it lies, so only a quarter of the bytes leave a GPU.
+    return picture.clamp_(0, 1).mul_(255).round_().byte().cpu().numpy()
 
 
-@torch.inference_mode()
+@torch.no_grad()  # under inference_mode, autocast would convert the weights at every sampling step
 def _tiled(
     network: Network,
     image: Array,
     inputs_of: Callable[[Array], Inputs],
     tile: int,
     latent_of: LatentOf,
-) -> Array:
+) -> Tensor:
+    """(H, W, 3) float32 sRGB, on the network's device."""
     device, stride = next(network.parameters()).device, network.stride
     tiles, whole = list(tiles_of(image.shape, tile, network.reach, stride)), np.s_[0:, 0:]
 
@@ -89,21 +101,20 @@ def _tiled(
         packed, base = (torch.from_numpy(a)[None].to(device) for a in inputs_of(image[outer]))
         return [base, *network.encode(packed.contiguous(memory_format=torch.channels_last))]
 
-    picture = np.empty((*image.shape[:2], 3), np.float32)
-    with torch.autocast(device.type, torch.bfloat16, enabled=half_precision(device)):
-        kept, used, encoded = {}, 0, None
-        for index, (own, outer) in enumerate(tiles):
-            *features, last = encode(outer)
-            if encoded is None:
-                encoded = last.new_empty(1, last.shape[1], *(n // stride for n in image.shape[:2]))
-            encoded[0, :, *within(own, whole, stride)] = last[0, :, *within(own, outer, stride)]
-            used += sum(feature.nbytes for feature in features)
-            if used < _KEPT_BYTES or index == len(tiles) - 1:  # the others are encoded again
-                kept[index] = features
-        assert encoded is not None
-        latent = latent_of(network, encoded)
-        for index, (own, outer) in reversed(list(enumerate(tiles))):
-            base, *skips = kept.pop(index, None) or encode(outer)[:-1]
-            part = network.decode(latent[..., *within(outer, whole, stride)], skips, base)
-            picture[own] = part[0, :, *within(own, outer)].permute(1, 2, 0).cpu().numpy()
+    picture = torch.empty((*image.shape[:2], 3), device=device)
+    kept, used, encoded = {}, 0, None
+    for index, (own, outer) in enumerate(tiles):
+        *features, last = encode(outer)
+        if encoded is None:
+            encoded = last.new_empty(1, last.shape[1], *(n // stride for n in image.shape[:2]))
+        encoded[0, :, *within(own, whole, stride)] = last[0, :, *within(own, outer, stride)]
+        used += sum(feature.nbytes for feature in features)
+        if used < _KEPT_BYTES or index == len(tiles) - 1:  # the others are encoded again
+            kept[index] = features
+    assert encoded is not None
+    latent = latent_of(network, encoded)
+    for index, (own, outer) in reversed(list(enumerate(tiles))):
+        base, *skips = kept.pop(index, None) or encode(outer)[:-1]
+        part = network.decode(latent[..., *within(outer, whole, stride)], skips, base)
+        picture[own] = part[0, :, *within(own, outer)].permute(1, 2, 0)
     return picture

@@ -54,6 +54,7 @@ class Settings(Model):
     batch: int = Field(default=8, ge=1, le=4096)
     steps: PositiveInt = 12_000
     fresh_noise: bool = True
+    noise_on: Literal["auto", "device", "loader"] = "auto"
     augment: bool = True
     from_ready: bool = True
     tuning_rate: PositiveFloat = 1.0

@@ -20,16 +20,17 @@ from sied_synth.arguments import (
 from sied_synth.errors import InputError
 from sied_synth.restoration import checkpoint, run_folder
 from sied_synth.restoration.checkpoint import MODEL, READY_FOLDER, Run, RunRecipe
-from sied_synth.restoration.data.batches import Batches
 from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.data.pairs import PairSet, open_pairs
 from sied_synth.restoration.data.seen import scenes_of
 from sied_synth.restoration.data_hash import data_hash, format_1_data_hash
+from sied_synth.restoration.device.batches import batches_for
 from sied_synth.restoration.light import tuning
 from sied_synth.restoration.light.network import LightNetwork
 from sied_synth.restoration.light.references import learn_references
 from sied_synth.restoration.models.catalogue import NETWORKS, network_class
 from sied_synth.restoration.models.network import Restorer
+from sied_synth.restoration.models.precision import half_precision
 from sied_synth.restoration.settings import Settings, load_settings, preset_for
 from sied_synth.restoration.trainer import COLLAPSED, Trainer
 from sied_synth.sensor.profile import ProfileArgument, as_profile
@@ -128,7 +129,7 @@ def train(
         torch.cuda.set_device(where)
     accelerator = Accelerator(
         cpu=where.type == "cpu",
-        mixed_precision="bf16" if checkpoint.half_precision(where) else "no",
+        mixed_precision="bf16" if half_precision(where) else "no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
     recipe = RunRecipe(
@@ -148,8 +149,8 @@ def train(
         and run.latent_spread < COLLAPSED
     ):
         log.warning(
-            "The sRGB latent has collapsed (its spread is %.4f): the decoder's skips carry the "
-            "picture, and diffusion adds nothing to it.",
+            "A latent has collapsed (its spread is %.4f): the decoder's skips carry the picture, "
+            "and diffusion adds nothing to it.",
             run.latent_spread,
         )
     return run
@@ -265,7 +266,8 @@ def _go_on(
     def train_with(scratch: Path) -> Run:
         """A function of its own, so that the crops that it maps are let go when it ends."""
         crops = Crops(pairs, recipe.settings.fresh_noise, scratch)
-        batches = Batches(crops, network, (recipe.seed, accelerator.process_index))
+        seed = recipe.seed, accelerator.process_index
+        batches = batches_for(crops, network, seed, accelerator.device)
         trainer = Trainer(accelerator, network, batches, run, start.folder)
         if start.state:
             trainer.resume(start.state)

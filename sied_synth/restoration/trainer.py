@@ -4,39 +4,33 @@ import copy
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
-from itertools import chain, count
+from collections import deque
+from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
-from typing import Protocol, cast
 
 import torch
 from accelerate import Accelerator
-from torch.utils.data import DataLoader, Dataset
 from torch.utils.tensorboard import SummaryWriter
 
 from sied_synth.errors import InputError
 from sied_synth.progress import share_bar
 from sied_synth.restoration import checkpoint
 from sied_synth.restoration.checkpoint import CURVES, CURVES_SUFFIX, MODEL, STATE, Run
+from sied_synth.restoration.data.loading import Loader, Steps
 from sied_synth.restoration.models.catalogue import network_class
 from sied_synth.restoration.models.network import Batch, Restorer
 from sied_synth.restoration.settings import Settings, Stage
-from sied_synth.threads import cores
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 60.0
+_QUICK_SAVE_S = 2.0
+"""A slower save, as of `paper`'s 3 GB, is made less often, and takes 3% of the time."""
 COLLAPSED = 0.005
 """A latent whose values spread less than this holds next to nothing."""
 _LOG_EVERY = 20
-
-
-class Steps(Protocol):
-    """The batch of each step."""
-
-    with_normal: bool
-
-    def __getitem__(self, step: int) -> Batch: ...
+_SPREAD_CROPS = 16  # the latest, from which a latent's spread is measured
 
 
 def schedule(settings: Settings, progress: float) -> tuple[Stage, float]:
@@ -63,6 +57,7 @@ class Trainer:
         self.network = network.to(accelerator.device)
         self.average = copy.deepcopy(network).requires_grad_(False)
         self.optimizer = network.optimizer()
+        self._latest: deque[Batch] = deque(maxlen=-(-_SPREAD_CROPS // self.settings.batch))
 
     def resume(self, tensors: dict[str, torch.Tensor]) -> None:
         groups: dict[str, dict[str, torch.Tensor]] = {}
@@ -100,14 +95,15 @@ class Trainer:
             else None
         )
         step, progress, minutes = self.run.step, self.run.progress, self.run.recipe.minutes
-        loader = self._loader(step)
+        loader = Loader(self.batches, step, accelerator.device, accelerator.num_processes)
         first = next(loader)  # it may compile the kernels, which is not training time
-        started, saved = time.monotonic() - self.run.seconds, time.monotonic()
+        started, next_save = time.monotonic() - self.run.seconds, time.monotonic() + SAVE_EVERY_S
         with share_bar("Training", visible=main) as show:
             for batch in chain([first], loader):
                 stage, rate = schedule(settings, progress)
                 rate *= settings.tuning_rate if self.run.recipe.init else 1
                 losses = self._step(model, batch, stage, rate, step)
+                self._latest.append(batch)
                 step += 1
                 seconds = time.monotonic() - started
                 progress = seconds / (60 * minutes) if minutes else step / settings.steps
@@ -125,7 +121,9 @@ class Trainer:
                 if writer and (step % _LOG_EVERY == 1 or progress >= 1):
                     for name, value in (losses | {"learning_rate": rate}).items():
                         writer.add_scalar(f"{stage}/{name}", value, step)
-                if progress >= 1 or time.monotonic() - saved > SAVE_EVERY_S:
+                    for name, value in loader.pace().items():
+                        writer.add_scalar(f"speed/{name}", value, step)
+                if progress >= 1 or (now := time.monotonic()) > next_save:
                     update = {"step": step, "seconds": seconds, "progress": min(progress, 1)}
                     self.run = self.run.model_copy(update=update)
                     if writer and finish and progress >= 1:
@@ -133,29 +131,13 @@ class Trainer:
                     if writer:
                         self._show(writer, batch)
                         self._save()
+                    if progress >= 1:
+                        break
                     saved = time.monotonic()
-                if progress >= 1:
-                    break
+                    next_save = saved + SAVE_EVERY_S * max((saved - now) / _QUICK_SAVE_S, 1)
         if writer:
             writer.close()
         return self.run
-
-    def _loader(self, first: int) -> Iterator[Batch]:
-        # On a CPU the cores are busy with the network, and workers would only take turns with it.
-        on_cpu = self.accelerator.device.type == "cpu"
-        workers = 0 if on_cpu else min(8, cores() // self.accelerator.num_processes)
-        loader = DataLoader(
-            cast("Dataset[Batch]", self.batches),
-            None,
-            sampler=count(first),
-            num_workers=workers,
-            pin_memory=not on_cpu,
-        )
-        for batch in loader:
-            yield {
-                key: tensor.to(self.accelerator.device, non_blocking=True)
-                for key, tensor in batch.items()
-            }
 
     def _step(
         self, model: torch.nn.Module, batch: Batch, stage: Stage, rate: float, step: int
@@ -191,9 +173,14 @@ class Trainer:
                 "Lower learning_rates in a settings file, or start again with --overwrite."
             )
         writer.add_images("guide, restored, reference", pictures.clamp(0, 1), step)
-        if (spread := network.latent_spread(batch)) is not None:
-            writer.add_scalar("latent_spread", spread, step)
-            self.run = self.run.model_copy(update={"latent_spread": spread})
+        if len(self._latest) * self.settings.batch == 1:
+            return
+        keys = set.intersection(*map(set, self._latest))
+        crops = {key: torch.cat([each[key] for each in self._latest]) for key in keys}
+        if spreads := network.latent_spreads(crops):
+            for name, spread in spreads.items():
+                writer.add_scalar(f"latent_spread/{name}", spread, step)
+            self.run = self.run.model_copy(update={"latent_spread": min(spreads.values())})
 
     def _save(self) -> None:
         """The model first: a kill in between only repeats some steps."""

@@ -1,5 +1,8 @@
 """The tensors of a training step. A step's batch depends only on its number."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from torch.utils.data import Dataset
@@ -9,22 +12,31 @@ from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.models.network import Batch, Restorer
 
 
-class Batches(Dataset[Batch]):
+class Batches(Dataset[Any]):
     def __init__(self, crops: Crops, network: Restorer, seed: tuple[int, int]) -> None:
         self.crops, self.item, self.seed = crops, network.item_maker(), seed
         self.size = network.settings.batch
         self.side = -(-network.settings.patch // network.stride) * network.stride
         self.with_normal = True
-        """Whether to add the normal-light input, which only Eq. 2 needs."""
+        """Whether to add the normal-light input, which only the first stage needs."""
 
-    def __getitem__(self, step: int) -> Batch:
+    def __getitem__(self, step: int) -> Any:
+        """What a loader makes of a step. `on_device` turns it into the batch."""
+        return stacked(self.items(step))
+
+    def items(self, step: int) -> list[dict[str, Array]]:
         rng = np.random.default_rng([*self.seed, step])
-        return stacked(
-            [self.item(self.crops, self.side, self.with_normal, rng) for _ in range(self.size)]
-        )
+        return [self.item(self.crops, self.side, self.with_normal, rng) for _ in range(self.size)]
+
+    def on_device(self, loaded: Any, device: torch.device) -> Batch:
+        return moved(loaded, device)
 
 
-def stacked(items: list[dict[str, Array]]) -> Batch:
+def moved(batch: Batch, device: torch.device) -> Batch:
+    return {key: tensor.to(device, non_blocking=True) for key, tensor in batch.items()}
+
+
+def stacked(items: Sequence[dict[str, Array]]) -> Batch:
     """Channels lie last in memory, which convolutions on a CPU are fastest with."""
 
     def stack(arrays: list[Array]) -> torch.Tensor:

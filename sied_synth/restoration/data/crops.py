@@ -1,11 +1,13 @@
 """Training crops: of the stored dark frames, or of the references, darkened anew."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture, blank
@@ -20,7 +22,7 @@ from sied_synth.sensor.image import SensorImage
 from sied_synth.storage.files import inside
 from sied_synth.synthesis.alignment import DrawnRecipe, draw_recipe
 from sied_synth.synthesis.band_target import BandTarget
-from sied_synth.synthesis.sample import synthesise
+from sied_synth.synthesis.sample import applied_terms, synthesise
 from sied_synth.synthesis.source import Source
 
 _KEPT_SOURCES = 32  # each holds a file open, beside those of MappedArrays
@@ -29,21 +31,37 @@ CropSide = Callable[[Exposure], int]
 """The side that is wanted, which may depend on how dark the frame is."""
 
 
+class Darkening(NamedTuple):
+    """All that a device needs to darken a crop, besides the profile."""
+
+    pair: int
+    """Its index in the set."""
+    window: Window
+    signal_dn: torch.Tensor
+    """Of the source."""
+    iso: int
+    recipe: dict[str, Any]
+    """The fields of its `Recipe` but the target."""
+
+
 @dataclass(frozen=True)
 class Crop:
     low: Capture
+    """Its values are blank if there is a `darkening`."""
     exposure: Exposure
     """Of the whole dark frame."""
     reference_raw: Capture
     reference_level: float
     """The whole reference's mean, with white at 1."""
     reference: Array
+    darkening: Darkening | None = None
 
 
 class Crops:
     def __init__(self, pairs: PairSet, fresh: bool, scratch: Path | None = None) -> None:
         """With `fresh`, noise is made for each crop, wherever the profile is at hand."""
         self.pairs, self.fresh = pairs, fresh
+        self._defers = False
         self._arrays = MappedArrays(scratch)
         self._known: dict[str, tuple[Capture, Exposure]] = {}
         """What stays in memory of each frame: all but its pixels."""
@@ -53,21 +71,38 @@ class Crops:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_known": {}, "_sources": {}}
 
-    def draw(self, rng: np.random.Generator, side: CropSide) -> Crop:
+    def deferring(self) -> "Crops":
+        """The same crops, with their fresh noise left to a device wherever `draw` may do that."""
+        crops = copy.copy(self)
+        crops._defers = True
+        return crops
+
+    def draw(self, rng: np.random.Generator, side: CropSide, may_defer: bool = False) -> Crop:
         """A crop of at most `side` pixels a side, in the sensor's CFA phase."""
-        pair = self.pairs.pairs[rng.integers(len(self.pairs.pairs))]
+        index, darkening = int(rng.integers(len(self.pairs.pairs))), None
+        pair = self.pairs.pairs[index]
         raw, raw_exposure = self._open(pair, reference=True)
         if self.fresh and (drawn := self.draw_recipe(pair, rng)):
             exposure = exposure_at(drawn.light.expo_dn, drawn.light.sensor)
             box = draw_box(raw.window, (side(exposure),) * 2, rng)
             source, tags = self.source(pair, box)
-            dark = synthesise(drawn.recipe, source).image
-            low = Capture(tags, dark.values, dark.window, dark.sensor)
+            recipe, window = drawn.recipe, source.image.window
+            # Only the CPU's code can undo a clipping of the shadows.
+            if may_defer and self._defers and not recipe.target.clips:
+                fields = {name: value for name, value in vars(recipe).items() if name != "target"}
+                signal_dn = torch.from_numpy(source.image.signal())
+                darkening = Darkening(index, window, signal_dn, recipe.target.iso, fields)
+                sensor = applied_terms(recipe.noise, recipe.target).sensor
+                low = Capture(tags, blank(window.shape), window, sensor)
+            else:
+                dark = synthesise(recipe, source).image
+                low = Capture(tags, dark.values, window, dark.sensor)
         else:
             stored, exposure = self._open(pair, reference=False)
             box = draw_box(raw.window, (side(exposure),) * 2, rng)
             low = stored.crop(*box)
-        return Crop(low, exposure, raw.crop(*box), raw_exposure.level, self.picture(pair, box))
+        picture = self.picture(pair, box)
+        return Crop(low, exposure, raw.crop(*box), raw_exposure.level, picture, darkening)
 
     def draw_recipe(
         self,

@@ -12,11 +12,11 @@ from sied_synth.frames.isp import render_mosaic
 from sied_synth.restoration.data.crops import draw_box
 from sied_synth.restoration.data.exposure import exposure_of
 from sied_synth.restoration.data.pairs import Pair, PairSet
+from sied_synth.restoration.images import fill_patch
 from sied_synth.restoration.light.look import Look, developed
 from sied_synth.restoration.light.network import LightNetwork
 from sied_synth.restoration.measuring.exposure import USUAL_EXPOSURE, exposure_terms
 from sied_synth.restoration.measuring.frame import measure
-from sied_synth.restoration.models.network_input import fill_patch
 
 _MOST_REFERENCES, _MOST_PAIRS = 32, 48  # enough for so few numbers
 _PATCHES, _PATCH, _PATCH_MARGIN = 512, 16, 4

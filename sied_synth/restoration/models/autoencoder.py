@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sied_synth.restoration.models.precision import full_precision
+
 LATENT_CHANNELS = 3
 
 
@@ -51,7 +53,8 @@ class Encoder(nn.Module):
         features = [self.stem(x)]
         for stage in self.stages:
             features.append(stage(features[-1]))
-        return [*features, torch.sigmoid(self.head(features[-1]))]
+        with full_precision(x.device):
+            return [*features, torch.sigmoid(self.head(features[-1].float()))]
 
 
 class Decoder(nn.Module):
@@ -90,5 +93,6 @@ class Aicm(nn.Module):
         self.rebuild = latent_conv(width, LATENT_CHANNELS)
 
     def forward(self, feature: Tensor) -> Tensor:
-        embedded = self.embed(feature)
-        return feature + self.rebuild.forward(embedded * self.amplification(embedded))
+        with full_precision(feature.device):  # the feature is still faint
+            embedded = self.embed(feature)
+            return feature + self.rebuild.forward(embedded * self.amplification(embedded))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sied_synth.restoration.models.autoencoder import LATENT_CHANNELS, latent_conv
+from sied_synth.restoration.models.precision import full_precision
 
 STEPS = 1000
 Predictor = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -29,12 +30,15 @@ def diffuse(x0: Tensor, t: Tensor, noise: Tensor) -> Tensor:
 
 def sample(predict: Predictor, condition: Tensor, noise: Tensor, steps: int) -> Tensor:
     """Deterministic DDIM, from `noise` at t = STEPS."""
-    x = noise
-    for now, then in pairwise(torch.linspace(STEPS, 0, steps + 1, device=x.device).round()):
-        x0 = predict(x, now.expand(len(x)), condition).float()
-        implied = (x - alpha_bar(now).sqrt() * x0) / (1 - alpha_bar(now)).sqrt()
-        x = diffuse(x0, then, implied) if then else x0
-    return x
+    times = torch.linspace(STEPS, 0, steps + 1).round()[:-1]
+    # As plain numbers, so that no step has to wait for the device.
+    kept = alpha_bar(times).flatten().tolist()
+    times, x = times.to(noise.device)[:, None].expand(-1, len(noise)), noise
+    for t, (now, then) in zip(times, pairwise(kept), strict=False):
+        x0 = predict(x, t, condition)
+        implied = (x - now**0.5 * x0) / (1 - now) ** 0.5
+        x = then**0.5 * x0 + (1 - then) ** 0.5 * implied
+    return predict(x, times[-1], condition)
 
 
 def _normed(x: Tensor) -> Tensor:
@@ -86,7 +90,8 @@ class DiffusionUNet(nn.Module):
     def forward(self, x: Tensor, t: Tensor, condition: Tensor) -> Tensor:
         angles = t[:, None] * 10_000 ** -(torch.arange(32, device=x.device) / 32)
         time = self.time(torch.cat([angles.sin(), angles.cos()], dim=1))
-        h, skips = self.stem(torch.cat([x, 4 * (condition - 0.5)], dim=1)), []
+        with full_precision(x.device):
+            h, skips = self.stem(torch.cat([x, 4 * (condition - 0.5)], dim=1)), []
         for level, blocks in enumerate(self.down):
             h = self.shrink[level - 1](h) if level else h
             for block in blocks.children():
@@ -99,4 +104,4 @@ class DiffusionUNet(nn.Module):
             h = torch.cat([h, skip], dim=1)
             for block in self.up[level].children():
                 h = block(h, time)
-        return torch.sigmoid(self.head(F.silu(h)))
+        return torch.sigmoid(self.head(F.silu(h)).float())

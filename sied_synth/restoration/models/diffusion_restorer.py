@@ -40,7 +40,7 @@ class DiffusionRestorer(Network):
         total = sum(settings.stage_shares)
         return [(name, share / total, rate) for name, share, rate in parts if share]
 
-    def encode(self, packed: Tensor) -> list[Tensor]:
+    def _features(self, packed: Tensor) -> list[Tensor]:
         return self.raw_encoder.forward(packed)
 
     def latent(
@@ -55,48 +55,76 @@ class DiffusionRestorer(Network):
         return self._corrected(base, self.rgb_decoder(latent, skips))
 
     def true_latent(self, target: Tensor) -> Tensor:
-        return self.rgb_encoder.forward(F.pixel_unshuffle(2 * target - 1, self.input.cell))[
-            -1
-        ].float()
+        return self.rgb_encoder.forward(F.pixel_unshuffle(2 * target - 1, self.input.cell))[-1]
 
-    def latent_spread(self, batch: Batch) -> float:
-        return float(self.true_latent(batch["target"]).std(dim=(0, 2, 3)).max().nan_to_num())
+    def latent_spreads(self, batch: Batch) -> dict[str, float]:
+        # Between crops, since padding alone can give a constant latent a pattern within each.
+        latents = {
+            "RAW": self.encode(batch["packed"])[-1],
+            "sRGB": self.true_latent(batch["target"]),
+        }
+        return {
+            name: float(x.std(dim=0).mean(dim=(1, 2)).max().nan_to_num())
+            for name, x in latents.items()
+        }
 
     def forward(self, batch: Batch, stage: Stage, generator: torch.Generator) -> Batch:
-        settings, target, found = self.settings, batch["target"], {}
-        coders = stage in ("autoencoders", "joint")
+        trains_coders = stage in ("autoencoders", "joint")
+        with torch.set_grad_enabled(trains_coders):
+            x0 = self.true_latent(batch["target"])
         with torch.set_grad_enabled(stage != "diffusion"):
             *skips, low = self.encode(batch["packed"])
-            amplified = self.aicm(low).float()
-        with torch.set_grad_enabled(coders):
-            x0 = self.true_latent(target)
-        if coders:
-            rebuilt = self.decode(x0, skips, batch["base"])
-            found["con"] = losses.content(rebuilt, target, settings.image_loss)
-            raw_loss = losses.content(self.raw_decoder(low).float(), batch["packed"])
-            found["con"] += self.input.correction_scale * raw_loss
-            if settings.aicm and settings.icl_weight:
-                with torch.no_grad():
-                    normal = self.encode(batch["normal"])[-1].float()
-                found["icl"] = settings.icl_weight * losses.illumination_correction(
-                    amplified, low.detach().float(), normal
-                )
-        if stage == "autoencoders":
-            return found
+            if stage == "autoencoders":
+                return self._stage_1_losses(batch, skips, low, x0)
+            amplified = self.aicm(low)
+        found = self._stage_1_losses(batch, skips, low, x0) if trains_coders else {}
+        # The paper's single stage only adds up the losses of its two. A finish is ours.
+        end_to_end = stage != "diffusion" and self.settings.stage_shares[2] > 0
+        return found | self._stage_2_losses(
+            batch, skips, amplified, x0.detach(), end_to_end, generator
+        )
 
-        x0 = x0.detach()
+    def _stage_1_losses(
+        self, batch: Batch, skips: Sequence[Tensor], low: Tensor, x0: Tensor
+    ) -> Batch:
+        """Eq. 7 and Eq. 2. The dark mosaic alone is too faint to teach the RAW encoder."""
+        settings, normal = self.settings, self.encode(batch["normal"])[-1]
+        dark, bright = self.raw_decoder(torch.cat([low, normal])).float().chunk(2)
+        raw_loss = losses.content(dark, batch["packed"]) + losses.content(bright, batch["normal"])
+        rebuilt = self.decode(x0, skips, batch["base"])
+        rgb_loss = losses.content(rebuilt, batch["target"], settings.image_loss)
+        found = {"con": self.input.correction_scale * raw_loss + rgb_loss}
+        if settings.aicm and settings.icl_weight:
+            # Section 4.4 trains the encoders by Eq. 7 alone. A constant latent fulfils Eq. 2, so
+            # an encoder that Eq. 2 could reach would collapse to one.
+            low, normal = low.detach(), normal.detach()
+            correction = losses.illumination_correction(self.aicm(low), low, normal)
+            found["icl"] = settings.icl_weight * correction
+        return found
+
+    def _stage_2_losses(
+        self,
+        batch: Batch,
+        skips: Sequence[Tensor],
+        amplified: Tensor,
+        x0: Tensor,
+        end_to_end: bool,
+        generator: torch.Generator,
+    ) -> Batch:
+        """Eq. 5 and Eq. 6. `end_to_end` adds the loss of the picture that restoring would give."""
+        settings, found = self.settings, {}
         t = torch.randint(1, STEPS + 1, (len(x0),), generator=generator).to(x0)
         noise = torch.randn(x0.shape, generator=generator).to(x0)
         noisy = diffuse(x0, t, noise)
-        if stage == "diffusion":
-            predicted = self.diffusion(noisy, t, amplified).float()
-        else:  # also from pure noise, as when restoring, so that the decoder never sees the truth
+        if end_to_end:  # also from pure noise, so that the decoder never sees the truth
             times = torch.cat([t, torch.full_like(t, STEPS)])
             both = self.diffusion(torch.cat([noisy, noise]), times, amplified.repeat(2, 1, 1, 1))
-            predicted, blind = both.float().chunk(2)
+            predicted, blind = both.chunk(2)
             restored = self.decode(blind, skips, batch["base"])
-            found["image"] = losses.content(restored, target, settings.image_loss)
-        weight = 1 if stage == "diffusion" else _LATENT_WEIGHT
+            found["image"] = losses.content(restored, batch["target"], settings.image_loss)
+        else:
+            predicted = self.diffusion(noisy, t, amplified)
+        weight = _LATENT_WEIGHT if end_to_end else 1
         found["cdl"] = weight * losses.content_diffusion(predicted, x0)
         if settings.ccl_weight:
             found["ccl"] = weight * settings.ccl_weight * losses.colour_consistency(predicted, x0)

@@ -1,6 +1,7 @@
 """What training needs of any model, and what the paper's networks have in common."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 from sied_synth.compiled import Array
 from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.models.network_input import NetworkInput
+from sied_synth.restoration.models.precision import full_precision
 from sied_synth.restoration.settings import Settings, Stage
 
 Batch = dict[str, Tensor]
@@ -46,9 +48,9 @@ class Restorer(nn.Module):
         """sRGB pictures of a batch: the input, the result and the reference."""
         raise NotImplementedError
 
-    def latent_spread(self, batch: Batch) -> float | None:
-        """For a network that learns a latent of the reference: how much that varies."""
-        return None
+    def latent_spreads(self, batch: Batch) -> dict[str, float]:
+        """For a network that learns latents: how much each differs between the batch's crops."""
+        return {}
 
 
 class Network(Restorer):
@@ -70,10 +72,15 @@ class Network(Restorer):
     def previews(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         *skips, encoded = self.encode(batch["packed"])
         latent = self.latent(encoded, torch.Generator().manual_seed(0))
-        return batch["base"], self.decode(latent, skips, batch["base"]), batch["target"]
+        restored = self.decode(latent, skips, batch["base"])
+        return batch["base"].expand_as(restored), restored, batch["target"]
 
     def encode(self, packed: Tensor) -> list[Tensor]:
         """Features, of which the last is at `stride`."""
+        with full_precision(packed.device) if self.input.is_faint else nullcontext():
+            return self._features(packed)
+
+    def _features(self, packed: Tensor) -> list[Tensor]:
         raise NotImplementedError
 
     def latent(

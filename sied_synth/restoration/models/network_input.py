@@ -10,14 +10,15 @@ import numpy as np
 from sied_synth.compiled import Array
 from sied_synth.dataset.capture import Capture
 from sied_synth.restoration.data.crops import Crops
+from sied_synth.restoration.images import Image
 from sied_synth.restoration.settings import Settings
 
 
 class Inputs(NamedTuple):
-    packed: Array
+    packed: Image
     """(channels, H / cell, W / cell)."""
-    base: Array
-    """(3, H, W) sRGB, which the network corrects."""
+    base: Image
+    """(3, H, W) sRGB, or (3, 1, 1) for one colour, which the network corrects."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class NetworkInput(ABC):
 
     reach = 0
     """How far, in pixels, the input at one place looks."""
+    is_faint = False
+    """Whether its values are too small for bfloat16. See `precision.py`."""
     correction_scale = 1.0
     """On the network's output. Where the base is nearly right, a small one is the better start."""
 
@@ -59,23 +62,11 @@ class NetworkInput(ABC):
     def training_item(
         self, crops: Crops, side: int, with_normal: bool, rng: np.random.Generator
     ) -> dict[str, Array]:
-        """The `Inputs`, the sRGB `target`, and if asked the reference's own input as `normal`."""
+        """The `Inputs`, the sRGB `target`, and if asked the reference's own input as `normal`.
+
+        Where `crops` leaves the noise to a device, the item is `Unfinished`.
+        """
 
     @abstractmethod
     def whole_frame(self, capture: Capture, reference_level: float) -> WholeFrame:
         """`reference_level` is the training references' mean, with white at 1."""
-
-
-def pack(image: Array, cell: int) -> Array:
-    """(H, W) or (H, W, C) -> (C x cell^2, H / cell, W / cell), in `pixel_unshuffle`'s order."""
-    height, width = image.shape[0] // cell, image.shape[1] // cell
-    cells = image.reshape(height, cell, width, cell, -1)
-    return cells.transpose(4, 1, 3, 0, 2).reshape(-1, height, width)
-
-
-def fill_patch(image: Array, side: int, period: int = 1) -> Array:
-    """A frame smaller than a patch is repeated: mirrored, unless that would upset a mosaic."""
-    if image.shape[:2] == (side, side):
-        return image
-    widths = [(0, side - length) for length in image.shape[:2]] + [(0, 0)] * (image.ndim - 2)
-    return np.pad(image, widths, mode="wrap" if period > 1 else "symmetric")

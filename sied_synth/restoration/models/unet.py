@@ -29,7 +29,7 @@ class UNet(Network):
         self.up = nn.ModuleList(pair(2 * width, width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], 3 * self.input.cell**2, 1)
 
-    def encode(self, packed: Tensor) -> list[Tensor]:
+    def _features(self, packed: Tensor) -> list[Tensor]:
         features: list[Tensor] = []
         for layer in self.down:
             features.append(layer(F.max_pool2d(features[-1], 2) if features else packed))
