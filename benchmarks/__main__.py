@@ -21,6 +21,7 @@ ALL = (
     "photos",
     "fresh_noise",
     "restoration",
+    "gpu",
     "everything",
     "accuracy",
     "fuzz",

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sied_synth.cli.ablate import ablate
 from sied_synth.cli.calibrate import calibrate
 from sied_synth.cli.cameras import cameras
 from sied_synth.cli.compare import compare
@@ -44,6 +45,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
+        ablate,
         calibrate,
         cameras,
         compare,
