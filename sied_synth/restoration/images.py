@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from sied_synth.compiled import Array
+from sied_synth.synthesis.sensor_noise import sent
 
 Image = Any
 """An array or a tensor. A result is of the same kind, and on the same device."""
@@ -22,7 +23,7 @@ _TOE = 0.0031308  # where the sRGB curve's straight part ends
 def like(image: Image, values: Array) -> Image:
     """An array as the kind that `image` is."""
     if isinstance(image, Tensor):
-        return torch.tensor(values).to(image.device, non_blocking=True)
+        return sent(torch.tensor(values), image.device)
     return values
 
 

@@ -194,6 +194,11 @@ def _for_each_item(name: str, given: Any, shape: tuple[int, ...]) -> Any:
         ) from error
 
 
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Without waiting for a CUDA GPU. On other devices, a copy could outlive its source."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 class TorchLibrary:
     """The forward model's `ArrayLibrary` on one device."""
 
@@ -203,7 +208,7 @@ class TorchLibrary:
         self._device, self._generator, self._copies = device, generator, copies
 
     def array(self, values: Array) -> Tensor:
-        return torch.tensor(values).to(self._device, non_blocking=True)  # the device needn't idle
+        return sent(torch.tensor(values), self._device)
 
     def shared(self, values: Array) -> Tensor:
         key = id(values), self._device

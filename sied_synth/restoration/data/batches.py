@@ -10,6 +10,7 @@ from torch.utils.data import Dataset
 from sied_synth.compiled import Array
 from sied_synth.restoration.data.crops import Crops
 from sied_synth.restoration.models.network import Batch, Restorer
+from sied_synth.synthesis.sensor_noise import sent
 
 
 class Batches(Dataset[Any]):
@@ -33,7 +34,7 @@ class Batches(Dataset[Any]):
 
 
 def moved(batch: Batch, device: torch.device) -> Batch:
-    return {key: tensor.to(device, non_blocking=True) for key, tensor in batch.items()}
+    return {key: sent(tensor, device) for key, tensor in batch.items()}
 
 
 def stacked(items: Sequence[dict[str, Array]]) -> Batch:

@@ -12,7 +12,7 @@ from sied_synth.restoration.device.capture import DeviceCapture, Finish, Unfinis
 from sied_synth.restoration.models.network import Batch, Restorer
 from sied_synth.sensor.image import SensorImage
 from sied_synth.synthesis.sample import Recipe
-from sied_synth.synthesis.sensor_noise import SensorNoise
+from sied_synth.synthesis.sensor_noise import SensorNoise, sent
 from sied_synth.synthesis.source import Source
 
 
@@ -74,7 +74,7 @@ class DeviceBatches(Batches):
         )
         source = Source(SensorImage(blank(window.shape), window, own), noiseless=noiseless)
         recipe = Recipe(target.state_at(darkening.iso), **darkening.recipe)
-        signal_dn = darkening.signal_dn.to(device, non_blocking=True)
+        signal_dn = sent(darkening.signal_dn, device)
         values, sensor = self._noise.synthesise(recipe, source, signal_dn)
         return DeviceCapture(values, window, sensor, self._noise.arrays_on(device))
 

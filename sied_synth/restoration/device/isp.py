@@ -1,7 +1,7 @@
 """`data.exposure.amplified` in torch: from a dark frame to a noisy linear picture."""
 
 import math
-from functools import lru_cache
+from functools import cache
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ from sied_synth.restoration.device.capture import DeviceCapture
 from sied_synth.restoration.light.to_planes import ToPlanes
 
 
-@lru_cache(maxsize=256)  # X-Trans has 36 phases, and each can be flipped in four ways
+@cache
 def planes_maker(cfa: Cfa, device: torch.device) -> ToPlanes:
     return ToPlanes(cfa, 1).to(device)
 
