@@ -1,11 +1,13 @@
 """`compare`: its networks differ in their noise alone, and it resumes and never leaks."""
 
 import json
+import pickle
 from contextlib import chdir
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 
 pytest.importorskip("torch")
 
@@ -15,6 +17,7 @@ import sied_synth as ss
 from sied_synth.restoration.comparing import training, unet
 from sied_synth.restoration.comparing.compare import open_experiment
 from sied_synth.restoration.comparing.crops import ByNoiseModel, PairedBatches, conditions_of
+from sied_synth.restoration.comparing.results import is_beyond_chance
 from sied_synth.restoration.data.crops import Crops
 from tests.helpers import TINY, contents, manifest, run, run_json
 
@@ -39,6 +42,9 @@ def test_the_models_get_the_same_crops_and_each_has_the_test_frames_noise(bench)
         variance += (50 * TINY.read_sigma_dn(100) / span) ** 2
         assert ((noisy - clean) ** 2 / variance).mean() == pytest.approx(1, abs=0.04)
     assert not torch.equal(batches[0][0], batches[1][0])
+    # A GPU's loader sends them to its workers.
+    sent = pickle.dumps(PairedBatches(crops, conditions, ByNoiseModel("eld"), 0, (32, 64)))
+    assert torch.equal(pickle.loads(sent)[3][0], batches[1][0])
 
 
 def test_the_published_models_are_not_charged_with_the_pattern_that_is_removed(tmp_path):
@@ -73,7 +79,12 @@ def test_the_table_has_the_spread_over_seeds_and_a_rerun_only_adds(bench):
     cell = f"{(a + b) / 2:.2f} ± {abs(a - b) / 2**0.5:.2f}"
     assert a != b and cell in result.stdout
     assert f"| eld | {cell} |" in (bench / "comparison/comparison.md").read_text("utf-8")
-    assert "of 2 seeds" in result.stderr and "comparison.md" in result.stderr.splitlines()[-1]
+    assert "Over 2 seeds" in result.stderr and "comparison.md" in result.stderr.splitlines()[-1]
+
+
+def test_a_lead_is_judged_as_scipys_t_test_does():
+    for leads in np.random.default_rng(0).normal(2.5, 1, (40, 3)):
+        assert is_beyond_chance(list(leads)) == (ttest_1samp(leads, 0).pvalue < 0.05)
 
 
 def test_a_stopped_comparison_goes_on_to_the_very_same_network(bench, monkeypatch):
@@ -94,6 +105,8 @@ def test_a_stopped_comparison_goes_on_to_the_very_same_network(bench, monkeypatc
             ss.compare(**options)
         assert ss.compare(**options) == whole == ss.compare(**options)
         assert made == [0, 1, 2, 3, 3, 4, 5]
+        (bench / "comparison/comparison.json").unlink()
+        assert ss.compare(**options) == whole and len(made) == 7
         (network,) = bench.glob("comparison/networks/*/*")
         network.write_bytes(network.read_bytes()[:-100])
         (bench / "comparison/comparison.json").write_text("{")

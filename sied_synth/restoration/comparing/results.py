@@ -1,6 +1,7 @@
 """What a comparison found, and its tables."""
 
 import numpy as np
+from scipy.special import stdtrit
 
 from sied_synth.report.page import Table
 from sied_synth.restoration.comparing.training import Schedule
@@ -9,6 +10,7 @@ from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
 
 ALL = "all"
 """The band of all pairs together."""
+_CHANCE = 0.05  # the usual level of a test
 _KEYS = "psnr", "ssim", "psnr_scaled", "ssim_scaled"
 
 
@@ -33,7 +35,7 @@ class Comparison(Sealed):
     doubted: dict[str, str]
 
     def __repr__(self) -> str:
-        return f"<Comparison of {len(self.networks)} networks: {self.ranking()[0]} scores highest>"
+        return f"<Comparison of {len(self.networks)} networks: {', '.join(self.noises)}>"
 
     @property
     def noises(self) -> list[str]:
@@ -78,18 +80,25 @@ class Comparison(Sealed):
         return Table(["noise", "seed", "band", *_KEYS], rows)
 
     def summary(self) -> str:
-        """One sentence on the best model, and on whether the seeds agree."""
+        """The best model, and whether its lead over the next is more than the seeds' spread."""
         best, *others = self.ranking()
         score = f"{np.mean(self.scores(best)):.2f} dB"
         if not others:
             return f"{best} scores {score}."
         lead = self.lead(best, others[0])
-        agreement = (
-            "with one seed, which can't tell a lead from chance"
-            if len(lead) == 1
-            else f"ahead with {sum(each > 0 for each in lead)} of {len(lead)} seeds"
-        )
-        return f"{best} scores {score}, {with_spread(lead)} dB over {others[0]} ({agreement})."
+        if len(lead) == 1:
+            verdict = "One seed can't tell that from chance"
+        elif is_beyond_chance(lead):
+            verdict = f"Over {len(lead)} seeds, that is beyond chance"
+        else:
+            verdict = f"Over {len(lead)} seeds, that may be chance"
+        return f"{best} scores {score}, {with_spread(lead)} dB over {others[0]}. {verdict}."
+
+
+def is_beyond_chance(leads: list[float]) -> bool:
+    """By a paired, two-sided t test."""
+    error = np.std(leads, ddof=1) / len(leads) ** 0.5
+    return bool(abs(np.mean(leads)) > stdtrit(len(leads) - 1, 1 - _CHANCE / 2) * error)
 
 
 def with_spread(values: list[float], sign: str = "", digits: int = 2) -> str:
