@@ -93,7 +93,13 @@ class DiffusionRestorer(Network):
         raw_loss = losses.content(dark, batch["packed"]) + losses.content(bright, batch["normal"])
         rebuilt = self.decode(x0, skips, batch["base"])
         rgb_loss = losses.content(rebuilt, batch["target"], settings.image_loss)
-        found = {"con": self.input.correction_scale * raw_loss + rgb_loss}
+        scale = self.input.correction_scale
+        if settings.guide:
+            # The guide gives the picture away, and a latent that nothing needs collapses. So the
+            # picture is also rebuilt from its latent alone, as Eq. 7 is written.
+            alone = 0.5 + F.pixel_shuffle(self.rgb_decoder(x0).float(), self.input.cell)
+            rgb_loss = rgb_loss + scale * losses.content(alone, batch["target"])
+        found = {"con": scale * raw_loss + rgb_loss}
         if settings.aicm and settings.icl_weight:
             # Section 4.4 trains the encoders by Eq. 7 alone. A constant latent fulfils Eq. 2, so
             # an encoder that Eq. 2 could reach would collapse to one.
