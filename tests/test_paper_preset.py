@@ -91,6 +91,16 @@ def test_eq_2_trains_aicm_alone_and_eq_7_rebuilds_the_references_mosaic(narrow):
     assert batch["normal"].grad.any()
 
 
+def test_with_a_guide_the_picture_is_also_rebuilt_from_its_latent_alone():
+    network = build(load_settings("small").model_copy(update={"widths": (8, 8)}), 2)
+    batch, calls = random_batch(), []
+    batch["packed"] = batch["normal"] = torch.rand(2, network.input.channels, 16, 16)
+    network.rgb_decoder.register_forward_hook(lambda _, given, out: calls.append((given, out)))
+    loss = network(batch, "autoencoders", torch.Generator())["con"]
+    (alone,) = (out for given, out in calls if len(given) == 1)
+    assert torch.autograd.grad(loss, alone)[0].all()
+
+
 def test_a_single_stage_is_the_sum_of_the_two(narrow):
     network, batch = build(narrow, 2), random_batch()
     first, second, both = (
