@@ -12,9 +12,9 @@ from safetensors.torch import load_file
 import sied_synth as ss
 from sied_synth.frames.cfa import XTRANS, mosaic_of, parse_cfa
 from sied_synth.restoration import checkpoint, trainer
-from sied_synth.restoration.light.items import _flipped
+from sied_synth.restoration.light.inputs import Scaling
+from sied_synth.restoration.light.items import _planes
 from sied_synth.restoration.light.references import fit_exposure
-from sied_synth.restoration.light.to_planes import ToPlanes
 from tests.helpers import copy_of, manifest, run, run_json
 
 torch.set_num_threads(1)
@@ -130,10 +130,9 @@ def test_scattered_references_still_set_the_brightness():
 @pytest.mark.parametrize("cfa", [parse_cfa("GRBG"), XTRANS], ids=["bayer", "x-trans"])
 @pytest.mark.parametrize("binning", [1, 6])
 def test_a_flipped_mosaic_keeps_its_colours(cfa, binning):
-    colour, rng = np.float32([1, 2, 4]), np.random.default_rng(0)
-    mosaics = mosaic_of(np.broadcast_to(colour, (25, 32, 3)), cfa)[None]
-    for _ in range(8):
-        flipped, pattern = _flipped(mosaics, cfa, rng)
-        mosaic = torch.from_numpy(flipped.copy())[None]
-        planes = ToPlanes(pattern, 4)(mosaic, torch.ones(3), torch.tensor(9.0), binning)
-        assert abs(planes[0].permute(1, 2, 0).numpy() - colour).max() < 1e-3
+    colour = np.float32([1, 2, 4])
+    mosaic = torch.from_numpy(mosaic_of(np.broadcast_to(colour, (25, 32, 3)), cfa))
+    unscaled = Scaling(np.ones(3, np.float32), np.array(9, np.float32), conditions=None)
+    for axes in ((), (0,), (1,), (0, 1)):
+        planes = _planes(cfa, axes, unscaled, binning, 36, mosaic)
+        assert abs(planes.permute(1, 2, 0).numpy() - colour).max() < 1e-3
