@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from torch.utils.data._utils.pin_memory import pin_memory
 
 import sied_synth as ss
 from sied_synth.frames.cfa import XTRANS, cfa_name
@@ -207,6 +208,17 @@ def test_nothing_is_left_on_the_cpu(datasets, name, preset, monkeypatch):
             batch = device.on_device(device[step], META)
             sum(network(batch, stage, generator()).values()).backward()
         assert {(each.device, each.dtype) for each in batch.values()} == {(META, torch.float32)}
+
+
+def test_a_spawned_worker_gets_no_maps_and_its_tensors_can_be_pinned(datasets, monkeypatch):
+    _, device = both_ways(datasets("effects"), "small")
+    expected = device.on_device(device[0], CPU)
+    worker, pinned = pickle.loads(pickle.dumps(device)), []
+    assert not worker._noise._copies
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda own, *_: pinned.append(own) or own)
+    loaded = pin_memory(worker[0])
+    assert any(each is loaded.darkenings[0].signal_dn for each in pinned)
+    torch.testing.assert_close(device.on_device(loaded, CPU), expected, atol=0, rtol=0)
 
 
 def test_a_camera_that_clips_its_shadows_keeps_the_loaders_noise(datasets):

@@ -105,8 +105,8 @@ def less_the_light(capture, sensor):
 def test_training_crops_have_no_holes_or_peaks(dataset, sensor, fresh_noise, tmp_path, monkeypatch):
     draw, crops = Crops.draw, []
 
-    def recording(*arguments):
-        crops.append(draw(*arguments))
+    def recording(*arguments, **options):
+        crops.append(draw(*arguments, **options))
         return crops[-1]
 
     monkeypatch.setattr(Crops, "draw", recording)
