@@ -1,6 +1,6 @@
 """The noise models side by side: the tables of docs/experiments.md.
 
-    python -m benchmarks.compare FOLDER sony|phone|basler
+    python -m benchmarks.compare FOLDER sony|phone|basler [STEPS]
 
 It resumes in FOLDER. SIED_SYNTH_TEST_DATA names the folder with `kodak/` and `basler-ccd/`.
 On a simulated camera there is one more row, whose training frames the camera itself takes.

@@ -1,7 +1,11 @@
 """`evaluate --raw`, against closed forms, scikit-image, and the layouts of SID and ELD."""
 
 import csv
+import dataclasses
+import re
+from contextlib import chdir
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +15,13 @@ pytest.importorskip("torch")
 
 import sied_synth as ss
 from sied_synth.report.page import Table
+from sied_synth.restoration.scoring.pairs import open_raw_pairs
+from sied_synth.restoration.scoring.predictions import read_mosaic
 from sied_synth.restoration.scoring.tables import as_latex, as_markdown
 from tests.helpers import TINY, manifest, run, run_json, texture
 
 RNG = np.random.default_rng
+MANUAL = Path(__file__).parents[1] / "docs/experiments.md"
 
 
 def shot(scene, seconds, iso=100, camera=TINY, long_s=10.0, mean_e=8000):
@@ -256,3 +263,24 @@ def test_tables_escape_what_their_language_would_misread():
     table = Table(["Band", "PSNR"], [["a_b|50% & c", "1.0 ± 0.1"]])
     assert r"a\_b|50\% \& c & 1.0 $\pm$ 0.1 \\" in as_latex(table)
     assert r"| a_b\|50% & c | 1.0 ± 0.1 |" in as_markdown(table)
+
+
+def test_the_manuals_lines_write_a_prediction(bench):
+    (lines,) = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
+    for path in bench.glob("scenes/*/*"):
+        if path.stem != "coffee":
+            path.unlink()
+    reference = ss.read_frame(bench / "scenes/long/coffee.dng")
+    names = {"np": np, "ss": ss, "dataclasses": dataclasses, "reference": reference}
+    with chdir(bench):
+        exec(lines, names | {"denoised": unit(reference)})
+        assert ss.evaluate("scenes", predictions="my-method", raw=True).bands[0].psnr > 90
+
+
+def test_a_prediction_may_be_mirrored_as_a_layout_stores_its_frame(tiny_studio, tmp_path):
+    each = open_raw_pairs(tiny_studio / "dataset", None, None, []).pairs[0]
+    flipped = replace(each.pair, entry=each.pair.entry.model_copy(update={"flip": (True, False)}))
+    reference = each.reference().clip(0, 1)
+    predict(tmp_path / "a.dng", reference[:, ::-1], each.reference_tags, cfa="GRBG")
+    read = read_mosaic(tmp_path / "a.dng", replace(each, pair=flipped), reference)
+    assert abs(read - reference).max() < 1e-4
