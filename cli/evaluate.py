@@ -29,7 +29,7 @@ from sied_synth.cli import common
 @common.device_option
 @common.json_option
 def evaluate(as_json: bool, **options: Any) -> None:
-    """Score restored pictures or mosaics, beside a classical baseline.
+    """Score a model's results, beside a classical baseline.
 
     DATASET is a folder that generate wrote, a folder of real pairs in short/ and long/, or a SID
     list. With --raw it may also be a folder of ELD's. Only the test split is scored.

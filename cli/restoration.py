@@ -115,7 +115,7 @@ def restore(
 )
 @common.overwrite_option
 def export(**options: Any) -> None:
-    """Write a light model as one ONNX graph, from mosaic to picture."""
+    """Write a light model as one ONNX graph."""
     with common.train_extra(), common.working("Exporting"):
         written = ss.export(**options)
     common.tell(f"Wrote {written}.")
