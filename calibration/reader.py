@@ -35,17 +35,21 @@ class FrameReader:
         self._counts: Counter[int | None] = Counter()
 
     def survey(self, paths: list[Path], what: str, keep: bool = False) -> list[Survey]:
-        surveys = []
-        for reading in track(ahead(read_frame, paths), f"Reading {what}", len(paths)):
-            frame = reading.result()
+        def read(path: Path) -> tuple[Frame, Survey]:
+            frame = read_frame(path)
             if min(frame.size) < MIN_SIDE:
                 raise InputError(
                     f"{frame.name} is too small: a frame needs {MIN_SIDE} pixels a side."
                 )
             frame.need_iso()
+            return frame, survey(with_windows_hidden(frame) if what == "flats" else frame)
+
+        surveys = []
+        for reading in track(ahead(read, paths), f"Reading {what}", len(paths)):
+            frame, surveyed = reading.result()
             self.marks[capture_mark(frame)] = "flats" if what == "flats" else "darks"
             self._flats |= {frame.name} if what == "flats" else set()
-            surveys.append(survey(self._as_fitted(frame)))
+            surveys.append(surveyed)
             if keep:
                 self._keep(frame)
         return surveys

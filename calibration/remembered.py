@@ -1,6 +1,7 @@
 """The three long steps of a calibration, each with all that it depends on. See `steps.py`."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
@@ -16,7 +17,7 @@ from sied_synth.calibration.steps import Done, Steps
 from sied_synth.compiled import Array
 from sied_synth.frames.frame import Frame
 from sied_synth.sensor.calibrated import IsoArrays
-from sied_synth.sensor.documents import IsoProfile
+from sied_synth.sensor.documents import IsoProfile, Realism
 from sied_synth.sensor.effects import CameraEffects, DarkCurrentFit
 from sied_synth.sensor.model import SensorModel
 from sied_synth.sensor.profile import DARK_CURRENT, array_name
@@ -46,14 +47,19 @@ class RememberedFits:
     def darks(self, iso: int, readout: Readout | None) -> tuple[DarksFit, IsoArrays]:
         captures, reader, base = self._captures, self._reader, self._captures.darks[iso].base
 
+        def compare() -> tuple[dict[str, Realism], realism.Histograms]:
+            windows = [middle_of(frame) for frame in reader.frames(base[: bank.MAX_DARKS])]
+            return realism.compare(windows, captures.camera, readout)
+
         def measure() -> tuple[DarksFit, Mapping[str, Array]]:
-            entry, own = fit_darks(base, partial(reader.mosaics, base), readout)
+            with ThreadPoolExecutor(1) as beside:
+                comparing = beside.submit(compare) if len(base) > 2 else None
+                entry, own = fit_darks(base, partial(reader.mosaics, base), readout)
             if area := captures.usable_area:
                 entry, own = with_borders(entry, own, area, reader.whole_mosaic(base[0]))
             histograms = None
-            if len(base) > 2:
-                windows = [middle_of(frame) for frame in reader.frames(base[: bank.MAX_DARKS])]
-                scores, histograms = realism.compare(windows, captures.camera, readout)
+            if comparing:
+                scores, histograms = comparing.result()
                 entry = entry.model_copy(update={"realism": scores})
             named = {array_name(iso, field): array for field, array in own.present().items()}
             return DarksFit(entry, histograms), named

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 from typing import Any
 
 import click
@@ -63,7 +64,8 @@ class _Commands(click.Group):
     context_settings={"show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="sied-synth")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Paired RAW training data for extreme darkness, from a camera's own dark frames.
 
     \b
@@ -75,6 +77,10 @@ def main() -> None:
     # The libraries make many objects and little garbage: collecting costs a command 0.4 s.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if context.invoked_subcommand in (generate.name, verify_kl.name, demo.name):
+        # These keep every core busy and the libraries' own threads only get in the way.
+        for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+            os.environ.setdefault(variable, "1")
     log = logging.getLogger("sied_synth")
     log.handlers, log.propagate = [_ToStderr()], False
     log.setLevel(logging.INFO)

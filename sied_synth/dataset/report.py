@@ -23,6 +23,7 @@ from sied_synth.synthesis.histogram import BINS
 from sied_synth.threads import cores
 
 _SHOWN_A_BAND = 2
+_LEAST_WIDTH = THUMBNAIL_WIDTH * 4 // 5  # a preview may be twice as wide as it is asked to be
 _SHOWN_LEVEL = 0.1  # of white: about a well exposed picture's mean
 _SHOWN_NOISE = 0.5  # of white: amplified further, a picture would be clipped noise alone
 
@@ -105,7 +106,7 @@ def _views(
         (gain, f"Amplified {gain:.0f} times: {entry.electrons:.2g} electrons a pixel"),
     )
     pictures = [
-        _picture(preview(low.values, low.isp, times, THUMBNAIL_WIDTH), caption)
+        _picture(preview(low.values, low.isp, times, _LEAST_WIDTH), caption)
         for times, caption in captions
     ]
     return pictures, [dataset.histograms(entry, low, chart)] if chart else []

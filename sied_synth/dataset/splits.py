@@ -65,9 +65,11 @@ def split_scenes(previews: Previews, out: Path) -> dict[str, SceneEntry]:
         key: previews.entry(key, number, splits[key])
         for number, key in enumerate(sorted(new), first)
     }
-    for key, entry in entries.items() if "train" in splits.values() else ():
-        if entry.split == "test" and not entry.signature and may_be_tested(key):
-            entries[key] = entry.model_copy(update={"signature": previews.signature(key)})
+    if "train" in splits.values():
+        unsigned = [key for key, e in entries.items() if e.split == "test" and not e.signature]
+        previews.read_signatures(unsigned)
+        for key in filter(may_be_tested, unsigned):
+            entries[key] = entries[key].model_copy(update={"signature": previews.signature(key)})
     return dict(sorted(entries.items()))
 
 

@@ -110,6 +110,7 @@ def verify(
         by_crop.setdefault(entry.reference_raw, []).append(entry)
     with ThreadPoolExecutor(cores()) as pool:
         results = pool.map(partial(_check_crop, opened, chart), by_crop.values())
+        shown_real = real_sections(compared)  # it is plotted while the samples are measured
         checked = [each for crop in track(results, "Verifying", len(by_crop)) for each in crop]
 
     problems = [Problem(sample=c.entry.id, reason=why) for c in checked for why in c.problems]
@@ -137,7 +138,7 @@ def verify(
     )
     listed = [f"{problem.sample}: {problem.reason}" for problem in problems[:_PROBLEMS_SHOWN]]
     sections = [
-        *real_sections(compared),
+        *shown_real,
         Section("The samples against their claims", _CHECKS_EXPLAINED, table=result.table()),
         Section(f"Bad samples: {len(problems)}", items=listed),
     ]
