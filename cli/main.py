@@ -1,13 +1,11 @@
 """The `sied-synth` command."""
 
-import atexit
-import gc
 import logging
-import os
 from typing import Any
 
 import click
 
+from sied_synth.cli import process
 from sied_synth.cli.ablate import ablate
 from sied_synth.cli.calibrate import calibrate
 from sied_synth.cli.cameras import cameras
@@ -74,13 +72,9 @@ def main(context: click.Context) -> None:
     With your own camera:  sied-synth calibrate, then generate, then verify-kl
     With none of these:    sied-synth demo
     """
-    # The libraries make many objects and little garbage: collecting costs a command 0.4 s.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    process.collect_garbage_seldom()
     if context.invoked_subcommand in (generate.name, verify_kl.name, demo.name):
-        # These keep every core busy and the libraries' own threads only get in the way.
-        for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-            os.environ.setdefault(variable, "1")
+        process.prepare_for_many_scenes()
     log = logging.getLogger("sied_synth")
     log.handlers, log.propagate = [_ToStderr()], False
     log.setLevel(logging.INFO)
