@@ -1,13 +1,17 @@
 """Every command and public function on five cameras, each against a baseline.
 
 The sizes and the photograph are not those of the other benchmarks, which the code was tuned on.
+Commands are whole processes, and so are their baselines. Functions are the best of four calls.
+Most baselines are in `baselines.py`, and do less: no checks, no hashes and no report.
 """
 
 import json
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -15,6 +19,7 @@ import numpy as np
 import rawpy
 import safetensors.torch
 import tifffile
+import torch
 
 import sied_synth as ss
 from benchmarks import baselines
@@ -47,13 +52,19 @@ def commands() -> Iterator[tuple[str, Cost, Cost]]:
     reading = _script(f"level('{_LONG}')")
     yield "inspect", ours("inspect", _LONG), reading
     yield "estimate-lux", ours("estimate-lux", _LONG), reading
-    training = "train", "--preset", "small", "--steps", 30
-    yield "train", ours(*training), ours(*training, "--model", "unet", "--out", "unet")
+    training = "train", "--steps", 30
+    yield "train", ours(*training), ours(*training, "--preset", "small", "--out", "small")
     samples = map(json.loads, Path("dataset/manifest.jsonl").read_text().splitlines())
     restoring = "restore", *(f"dataset/{s['low']}" for s in samples if s["split"] == "test")
-    yield "restore", ours(*restoring), ours(*restoring, "--checkpoint", "unet", "--out", "plain")
+    restored = ours(*restoring)
+    yield "restore", restored, ours(*restoring, "--checkpoint", "small", "--out", "plain")
+    yield "restore --raw", ours(*restoring, "--raw", "--out", "mosaics"), restored
     scoring = "evaluate", "--predictions", "restored", "--no-lpips"
-    yield "evaluate", ours(*scoring), _script("evaluate()")
+    plain_scoring = _script("evaluate()")
+    yield "evaluate", ours(*scoring), plain_scoring
+    yield "evaluate --raw", ours("evaluate", "--raw", "--predictions", "mosaics"), plain_scoring
+    loading = cost_of(_HERE, "import sied_synth as ss; ss.load_checkpoint('run')")
+    yield "export", ours("export", "--out", "model.onnx"), loading
 
 
 def calls(camera: ss.SimulatedCamera) -> Iterator[tuple[str, Call, Call]]:
@@ -76,14 +87,20 @@ def calls(camera: ss.SimulatedCamera) -> Iterator[tuple[str, Call, Call]]:
     yield "SimulatedCamera.capture", partial(camera.capture, 10.0, 6400, rng), plain_capture
     plain_load = partial(safetensors.torch.load_file, "run/model.safetensors")
     yield "ss.load_checkpoint", ss.load_checkpoint, plain_load
-    model, unet = ss.load_checkpoint("run"), ss.load_checkpoint("unet")
+    model, small = ss.load_checkpoint("run"), ss.load_checkpoint("small")
     for mean_e in (0.1, 30):
         scale = mean_e * baselines.GAIN / mean_dn
         darken = partial(ss.darken, frame, profile, scale, 6400)
         plain = partial(baselines.darken, frame.mosaic, dark, scale, baselines.GAIN, rng)
         yield f"ss.darken, {mean_e} e", darken, plain
         restore = partial(ss.restore, darken())
-        yield f"ss.restore, {mean_e} e", partial(restore, model), partial(restore, unet)
+        yield f"ss.restore, {mean_e} e", partial(restore, model), partial(restore, small)
+    module, electrons = ss.SensorNoise(profile), torch.full((8, 1, 512, 512), 3.0)
+    yield (
+        "ss.SensorNoise, 8 crops",
+        partial(module, electrons, iso=6400),
+        lambda: torch.poisson(electrons) + torch.randn_like(electrons),
+    )
     crops = ss.FreshNoise(crop=516, length=100)
     raw, picture = (
         baselines.read("dataset/reference_raw/0_0.dng"),
@@ -110,10 +127,10 @@ def run(folder: Path) -> None:
         for path in list(place.rglob("*.dng")) if compressed else ():
             compress(path)
         with chdir(place):
-            for name, ours, baseline in commands():
-                table.setdefault(name, []).append(_cell(ours, baseline))
-            for name, *both in calls(camera):
-                table.setdefault(name, []).append(_cell(*map(cost_of_call, both)))
+            timed_calls = ((name, *map(cost_of_call, both)) for name, *both in calls(camera))
+            for name, ours, baseline in chain(commands(), timed_calls):
+                table.setdefault(name, []).append(cell := _cell(ours, baseline))
+                print(f"{width}x{height}", name, cell, file=sys.stderr)
         shutil.rmtree(place)
     print_head("Time, times the baseline's speed, memory", *CAMERAS)
     for name, cells in table.items():

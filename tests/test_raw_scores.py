@@ -219,8 +219,11 @@ def test_elds_folders_give_its_published_pairs(tmp_path):
         scored(tmp_path, "ELD/B")
 
 
-def test_the_ready_model_beats_a_blur_and_its_written_mosaics_score_alike(tmp_path):
+@pytest.mark.parametrize("states_iso", [True, False])
+def test_the_ready_model_beats_a_blur_and_its_written_mosaics_score_alike(tmp_path, states_iso):
     one_pair(tmp_path, mean_e=3000)
+    for path in () if states_iso else list((tmp_path / "pairs").rglob("*.dng")):
+        ss.write_dng(replace(ss.read_frame(path), iso=None), path)
     (own,) = run_json(tmp_path, "evaluate", "pairs", "--raw", "--checkpoint", "ready")["pictures"]
     run(tmp_path, "restore", "pairs/short", "--raw", "--out", "mine")
     assert own["psnr"] > own["classical"]["psnr"]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sied_synth.frames.fields import MAX_DN, MAX_ISO
+from sied_synth.frames.fields import LARGEST_SETTING, MAX_DN, MAX_ISO
 from sied_synth.frames.frame import Frame
 from sied_synth.restoration.light.inference import Denoised
 
@@ -25,6 +25,8 @@ def denoised_frame(denoised: Denoised, tags: Frame) -> Frame:
     factor = int(2 ** max(unclipped, np.ceil(np.log2(_LEAST_LEVEL / MAX_DN / level)), 0))
     values = np.rint(mosaic_dn * np.float32(factor * MAX_DN / found.span_dn)).clip(0, MAX_DN)
     values[found.signal_dn + found.drift_dn >= _SATURATED * found.saturation_dn] = MAX_DN
+    if tags.exposure_s and not tags.iso:  # then only the time can record the amplification
+        tags = replace(tags, exposure_s=min(tags.exposure_s * factor, LARGEST_SETTING))
     return replace(
         tags,
         mosaic=values.astype(np.uint16),
