@@ -74,7 +74,7 @@ def test_it_beats_the_best_blur_on_any_mosaic_without_a_profile(ready, kind, lev
 
 def test_restore_needs_no_run_and_no_profile(tmp_path, tiny_studio):
     ss.write_dng(shot(5), tmp_path / "a.dng")
-    assert "the ready model was used" in run(tmp_path, "restore", "a.dng").stderr
+    assert "Used the ready model" in run(tmp_path, "restore", "a.dng").stderr
     picture = cv2.imread(str(tmp_path / "restored/a.png"))[..., ::-1]
     assert psnr(picture, PHOTO) > 25 and 90 < picture.mean() < 140
     run(tmp_path, "train", tiny_studio / "dataset", "--preset", "small", "--steps", 1)
