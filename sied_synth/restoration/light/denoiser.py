@@ -114,11 +114,12 @@ class Denoiser(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         cells, finer = estimate.shape[2:], torch.empty_like(noisy)
         kept = self.widths[scale] if scale else 0  # nothing reads the finest scale's features
-        features = noisy.new_empty(len(noisy), *cells, kept).permute(0, 3, 1, 2)
+        # They are the largest array. Half floats hold them finer than training's bfloat16 did.
+        features = noisy.new_empty(len(noisy), *cells, kept, dtype=torch.half).permute(0, 3, 1, 2)
         # The upsampling and every 3x3 convolution reach one cell.
         margin = 2 + 2 * sum(isinstance(each, _Block) for each in self.blocks[scale].children())
         for own, outer in tiles_of(cells, tile, margin, 1 if below is None else 2):
-            coarser = None if below is None else below[..., *scaled(outer, 0.5)]
+            coarser = None if below is None else below[..., *scaled(outer, 0.5)].float()
             parts = self._refined(
                 scale, noise, noisy[..., *scaled(outer, 2)], estimate[..., *outer], coarser
             )
