@@ -12,7 +12,7 @@ from benchmarks.release import previous_release
 _RESTORE = """
 import sys, time, sied_synth as ss
 frame, model = ss.read_frame("dark.dng"), ss.load_checkpoint(sys.argv[1])
-profile, seconds = ss.load_profile("profile"), []
+profile, seconds = ss.load_profile(sys.argv[2]), []
 for _ in range(3):
     start = time.perf_counter()
     ss.restore(frame, model, profile)
@@ -26,12 +26,13 @@ def run(folder: Path) -> None:
     release = previous_release(folder)
     for line in ("calibrate", "generate --no-eta", "train --preset small --steps 3"):
         command(folder, *line.split(), **release)
+    command(folder, "calibrate", "--out", "new-profile")
     print_head("Mean electrons", "Ready, s", "GB", "`small`, s", "GB", "Ready over `small`")
     for mean_e in (15, 1.5, 0.15):
         frame = UHD.capture(scene_light(UHD, mean_e), 6400, np.random.default_rng(0))
         ss.write_dng(frame, folder / "dark.dng")
         figures = []
-        for checkpoint, variables in (("ready", {}), ("run", release)):
-            peak_gb = cost_of(folder, _RESTORE, checkpoint, **variables).peak_gb
+        for arguments, variables in ((("ready", "new-profile"), {}), (("run", "profile"), release)):
+            peak_gb = cost_of(folder, _RESTORE, *arguments, **variables).peak_gb
             figures += [float((folder / "seconds").read_text()), peak_gb]
         print_row(mean_e, *(f"{figure:.2f}" for figure in (*figures, figures[0] / figures[2])))
