@@ -42,13 +42,14 @@ class FrameReader:
                     f"{frame.name} is too small: a frame needs {MIN_SIDE} pixels a side."
                 )
             frame.need_iso()
-            return frame, survey(with_windows_hidden(frame) if what == "flats" else frame)
+            if what == "flats":
+                self._flats.add(frame.name)
+            return frame, survey(self._as_fitted(frame))
 
         surveys = []
         for reading in track(ahead(read, paths), f"Reading {what}", len(paths)):
             frame, surveyed = reading.result()
             self.marks[capture_mark(frame)] = "flats" if what == "flats" else "darks"
-            self._flats |= {frame.name} if what == "flats" else set()
             surveys.append(surveyed)
             if keep:
                 self._keep(frame)

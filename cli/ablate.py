@@ -15,7 +15,7 @@ from sied_synth.cli import common
 @click.option("--steps", type=click.IntRange(1), help="For each run.  [default: the preset's]")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Picks the crops and noise.")
 @click.option("--profile", type=common.PATH, help="Where the profile is, if it has moved.")
-@click.option("--lpips/--no-lpips", default=True, help="Downloads a network, and is slow on a CPU.")
+@common.lpips_option
 @common.device_option
 @common.overwrite_option
 @common.json_option

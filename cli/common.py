@@ -26,6 +26,9 @@ profile_option = click.option(
     help="The folder that calibrate wrote, or the name of a built-in camera.",
 )
 dataset_argument = click.argument("dataset", type=PATH, default="dataset")
+lpips_option = click.option(
+    "--lpips/--no-lpips", default=True, help="Downloads a network, and is slow on a CPU."
+)
 device_option = click.option(
     "--device", help="Such as cpu or cuda.  [default: a GPU, if there is one]"
 )

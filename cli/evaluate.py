@@ -25,7 +25,7 @@ from sied_synth.cli import common
 )
 @click.option("--profile", type=common.PATH, help="[default: the dataset's or the checkpoint's]")
 @click.option("--out", type=common.PATH, default="evaluation", help="For the page and the tables.")
-@click.option("--lpips/--no-lpips", default=True, help="Downloads a network, and is slow on a CPU.")
+@common.lpips_option
 @common.device_option
 @common.json_option
 def evaluate(as_json: bool, **options: Any) -> None:

@@ -36,11 +36,10 @@ def split_scenes(previews: Previews, out: Path) -> dict[str, SceneEntry]:
     first_test: list[str] = []
     needs_both = 0 < fraction < 1
     # Each split gets a scene that is known to give samples.
-    if needs_both and "train" not in splits.values():
-        for key in list(islice(previews.usable(free), 1)):
-            splits[key] = "train"
-            free.remove(key)
-            trained += filter(None, [previews.signature(key)])
+    if needs_both and "train" not in splits.values() and (key := next(previews.usable(free), None)):
+        splits[key] = "train"
+        free.remove(key)
+        trained += filter(None, [previews.signature(key)])
     training = SceneIndex(trained)
 
     def may_be_tested(key: str) -> bool:

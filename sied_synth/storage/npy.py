@@ -1,8 +1,8 @@
 """Opening NumPy's .npy files, from any thread.
 
 NumPy reads a file's header with Python's own parser. In Python 3.11.5 to 3.11.7 that parser fails
-at random when two threads use it (CPython issue 106905), and a sound file would be called damaged.
-So the header's three fields are read here.
+at random when two threads use it, and a sound file would be called damaged. So the header's three
+fields are read here.
 """
 
 import re

@@ -14,18 +14,17 @@ from sied_synth.errors import InputError
 from sied_synth.restoration import checkpoint
 from sied_synth.restoration.comparing.crops import PairedBatches
 from sied_synth.restoration.comparing.unet import RawUNet
+from sied_synth.restoration.data.loading import workers_for
 from sied_synth.restoration.light.muon import Muon
 from sied_synth.restoration.light.precision import has_fast_bfloat16
 from sied_synth.sensor.quantities import Count
 from sied_synth.storage.documents import FORMAT_VERSION, Model, Sealed
-from sied_synth.threads import cores
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 60
 _WARM_UP = 0.03  # of the steps. The rate then falls to 0, so that a run's end is not left to chance
 _ADAM_RATE = 0.3  # of Muon's
-_MOST_WORKERS = 8
 
 
 class Schedule(Model):
@@ -65,12 +64,9 @@ def trained_network(
         torch.default_generator.manual_seed(seed)
         network = RawUNet(schedule.widths, period)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    hidden = network.hidden_weights()
-    others = [each for each in network.parameters() if all(each is not h for h in hidden)]
-    optimizer = Muon(hidden, [(others, _ADAM_RATE)], weight_decay=0.0)
+    optimizer = Muon(network.parameters(), network.hidden_weights(), _ADAM_RATE, weight_decay=0.0)
     steps, saved_at = range(_resume(path, network, optimizer), schedule.steps), time.monotonic()
-    on_gpu = device.type != "cpu"  # on a CPU, workers would only take turns with the network
-    workers = min(_MOST_WORKERS, cores(), len(steps)) * on_gpu
+    workers, on_gpu = min(workers_for(device, processes=1), len(steps)), device.type != "cpu"
     loader = DataLoader(batches, None, sampler=steps, num_workers=workers, pin_memory=on_gpu)
     for step, batch in zip(steps, loader, strict=True):
         noisy, clean = (each.to(device, non_blocking=True) for each in batch)

@@ -19,12 +19,17 @@ class Muon(torch.optim.AdamW):
 
     def __init__(
         self,
-        hidden: Iterable[nn.Parameter],
-        others: Iterable[tuple[list[nn.Parameter], float]],
+        weights: Iterable[nn.Parameter],
+        hidden: list[nn.Parameter],
+        adam_rate_factor: float,
         weight_decay: float,
     ) -> None:
-        groups = [{"params": list(hidden), "weight_decay": weight_decay, "rate_factor": 1.0}]
-        groups += [{"params": weights, "rate_factor": factor} for weights, factor in others]
+        """Adam takes the `weights` that are not among the `hidden` ones."""
+        others = [each for each in weights if all(each is not own for own in hidden)]
+        groups = [
+            {"params": hidden, "weight_decay": weight_decay, "rate_factor": 1.0},
+            {"params": others, "rate_factor": adam_rate_factor},
+        ]
         super().__init__(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
 
     @torch.no_grad()

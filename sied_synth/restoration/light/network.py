@@ -30,9 +30,8 @@ class LightNetwork(Restorer):
         self.stride = self.denoiser.stride
 
     def optimizer(self) -> torch.optim.Optimizer:
-        hidden = self.denoiser.hidden_weights()
-        others = [each for each in self.denoiser.parameters() if all(each is not h for h in hidden)]
-        return Muon(hidden, [(others, _ADAM_RATE)], self.settings.weight_decay)
+        weights, hidden = self.denoiser.parameters(), self.denoiser.hidden_weights()
+        return Muon(weights, hidden, _ADAM_RATE, self.settings.weight_decay)
 
     def item_maker(self) -> ItemMaker:
         return partial(training_item, augment=self.settings.augment)
